@@ -51,7 +51,7 @@ def _shell_word(ctx, word):
     return '"$runfiles"/'.join([shell_quote(part) for part in expanded.split(_FILE_MARK)])
 
 def _launcher(ctx, words, prelude = ""):
-    # In the runfiles, //xla_bench:llama would hide the folder xla_bench/llama.
+    # In the runfiles, //xla_bench:publish would hide the folder xla_bench/publish.
     folder = "/{}/{}/".format(ctx.label.package, ctx.label.name)
     hides_folder = any([folder in "/" + file.short_path for file in ctx.files._package])
     script = ctx.actions.declare_file(ctx.label.name + (".sh" if hides_folder else ""))

@@ -26,9 +26,9 @@ from scipy import stats
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from tests.experiments.modules import loop_module
-from xla_bench.engines.job import Job, Runtime
+from xla_bench.devices.probe import describe_machine
 from xla_bench.experiments.ab import Plan, on_equal_terms, settle
-from xla_bench.machine.probe import describe_machine
+from xla_bench.jobs.job import Job, Runtime
 from xla_bench.programs.program import Program
 
 STEPS = 200

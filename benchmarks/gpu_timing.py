@@ -12,8 +12,8 @@ from xprof.convert import raw_to_tool_data
 
 import xla_bench
 from benchmarks.run_overhead import ROOT, check_median, report
-from xla_bench.machine.gpus import find_accelerators
-from xla_bench.units import format_seconds
+from xla_bench.devices.gpus import find_accelerators
+from xla_bench.system.units import format_seconds
 
 # None donates an argument, so the trace holds nothing but the runs.
 MODULES = ("sqrt_transpose", "matmul", "attention")

@@ -13,12 +13,12 @@ import subprocess
 import sys
 import tempfile
 
-from xla_bench.llama.cases import plan
-from xla_bench.llama.footprint import footprint
-from xla_bench.llama.study import Study
-from xla_bench.machine.cpu import cpu_model, last_level_cache_bytes, usable_cores
+from xla_bench.devices.cpu import cpu_model, last_level_cache_bytes, usable_cores
 from xla_bench.models.hardware import read_speed
-from xla_bench.units import format_bytes, format_seconds
+from xla_bench.system.units import format_bytes, format_seconds
+from xla_bench.workloads.llama.cases import plan
+from xla_bench.workloads.llama.footprint import footprint
+from xla_bench.workloads.llama.study import Study
 
 TARGET = 1.5
 

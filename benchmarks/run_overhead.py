@@ -20,10 +20,10 @@ from pathlib import Path
 from scipy import stats
 
 from xla_bench.engines.embedded import open_session
-from xla_bench.engines.job import Job, JobFiles, Runtime, Sampling
+from xla_bench.jobs.job import Job, JobFiles, Runtime, Sampling
 from xla_bench.measure.sampling import Sampler
 from xla_bench.programs.loading import load_programs
-from xla_bench.units import format_bytes, format_seconds
+from xla_bench.system.units import format_bytes, format_seconds
 
 ROOT = Path(__file__).resolve().parent.parent
 BARE = [sys.executable, str(ROOT / "benchmarks" / "bare_loop.py")]

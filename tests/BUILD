@@ -3,7 +3,7 @@ load("//bazel:rules.bzl", "pytest_test")
 FILES = glob(["**/test_*.py"])
 
 # CI has run every test through tools/test, so in each Bazel mode it runs only these again.
-QUICK = ["machine/test_limits.py"]
+QUICK = ["devices/test_limits.py"]
 
 # These clone the repository and start Bazel on it, which runfiles are not enough for.
 OUTSIDE_BAZEL = glob(

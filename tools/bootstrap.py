@@ -13,8 +13,8 @@ import tempfile
 from pathlib import Path
 
 from tools.environment import OWN_FOLDER, is_installed, locks, wanted_python
-from xla_bench.errors import ExitStatus, Terminated, XlaBenchError
-from xla_bench.extras import locked
+from xla_bench.installs import locked
+from xla_bench.system.errors import ExitStatus, Terminated, XlaBenchError
 
 # The environment holds no path of a clone, so clones and Bazel can share it. `python -I` still runs this line.
 _SOURCE_FINDER = "import os, sys; sys.path += filter(None, [os.environ.get('XLA_BENCH_SOURCE')])\n"

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from xla_bench.errors import InputError, XlaBenchError
+from xla_bench.system.errors import InputError, XlaBenchError
 from xla_bench.version import VERSION as __version__
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from xla_bench.patterns import name_pattern
+from xla_bench.system.patterns import name_pattern
 
 NAMES = ["fusion.12", "dot_general", "jit(f)/mlp/dot", "a[backend=cpu]", "ab[backend=tpu]"]
 

@@ -8,8 +8,8 @@ from google.protobuf import text_format
 
 from tests import support
 from tests.running import ADD, HLO
-from xla_bench.extras import has_extra
-from xla_bench.machine.targets import find_target
+from xla_bench.devices.targets import find_target
+from xla_bench.installs import has_extra
 from xla_bench.toolchain.rocm import find_rocm
 
 

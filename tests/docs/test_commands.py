@@ -13,7 +13,7 @@ import pytest
 from tests.docs.pages import PAGES, blocks, commands
 from tests.running import HLO, QUICK, normal, run_python
 from tests.support import ROOT, cli_command, cli_environment, missing, require_program, run_cli
-from xla_bench.extras import has_extra
+from xla_bench.installs import has_extra
 
 # These are only parsed here. Each has tests of its own, with the server, cluster or build that it needs.
 NOT_RUN = re.compile(

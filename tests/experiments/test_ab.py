@@ -12,9 +12,9 @@ import pytest
 
 from tests import support
 from tests.experiments.modules import NO_FUSION, OUTER_SUM, loop_module
-from xla_bench.errors import XlaBenchError
+from xla_bench.installs.jax_releases import python_for_jax
 from xla_bench.results.store import load_result
-from xla_bench.toolchain.jax_releases import python_for_jax
+from xla_bench.system.errors import XlaBenchError
 
 ONE_SHORT_PAIR = ("--processes=1", "--num_repeats=2", "--profile=false")
 DUMP = """

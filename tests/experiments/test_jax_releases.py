@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from tests.experiments.index import use_index, wheel, write_index
-from xla_bench.errors import InputError, XlaBenchError
-from xla_bench.toolchain.jax_releases import UnavailableRelease, python_for_jax, releases_between
+from xla_bench.installs.jax_releases import UnavailableRelease, python_for_jax, releases_between
+from xla_bench.system.errors import InputError, XlaBenchError
 
 
 @pytest.fixture(autouse=True)

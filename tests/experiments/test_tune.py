@@ -3,8 +3,8 @@ import json
 import pytest
 
 from tests.experiments.modules import CANCELS, OUTER_SUM
-from xla_bench.errors import InputError
 from xla_bench.experiments.flag_values import named_values
+from xla_bench.system.errors import InputError
 
 
 @pytest.fixture

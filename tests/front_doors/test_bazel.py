@@ -73,7 +73,7 @@ def test_a_commands_exit_status_and_message_come_through(mode, clone):
 
 def test_all_targets_build_and_the_quick_tests_pass(mode, clone):
     done = mode.bazel("test", "//...", "--test_tag_filters=quick", "--test_output=all", cwd=clone)
-    assert re.search(r"//tests:machine/test_limits +PASSED", done.stdout)
+    assert re.search(r"//tests:devices/test_limits +PASSED", done.stdout)
     assert re.search(r"\b\d+ passed in", done.stdout)
 
 

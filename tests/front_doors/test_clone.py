@@ -9,8 +9,8 @@ import sys
 
 import pytest
 
+from tests.devices.vendor_tools import H100, install_nvidia_smi
 from tests.front_doors.outcomes import assert_benchmarked
-from tests.machine.vendor_tools import H100, install_nvidia_smi
 
 REAL_PYTHON = os.path.realpath(sys.executable)
 
@@ -76,7 +76,7 @@ def test_two_first_starts_at_once_make_one_environment_and_run_the_readmes_modul
 
 
 def test_the_tests_run_from_any_folder(clone, bare, shared_environments, tmp_path):
-    (clone / "tests/test_mark.py").write_text("def test_mark():\n    import submitit, xla_bench.errors\n")
+    (clone / "tests/test_mark.py").write_text("def test_mark():\n    import submitit, xla_bench.system.errors\n")
     env = bare | shared_environments | {"PYTEST_ADDOPTS": "-o python_files=test_mark.py"}
     output, _ = finish(start(clone / "tools/test", "--maxprocesses=2", cwd=tmp_path, env=env))
     assert re.search(r"\b1 passed in", output.splitlines()[-1])
@@ -145,7 +145,7 @@ def test_a_folder_that_cannot_be_written_and_a_missing_python_get_a_remedy(small
 def test_a_command_brings_its_extra_once_and_an_isolated_child_sees_it(small_clone, with_uv):
     probe = """
 import subprocess
-from xla_bench.extras import has_extra, require_extra
+from xla_bench.installs import has_extra, require_extra
 print(has_extra("slurm"), flush=True)
 require_extra("slurm")
 import submitit
@@ -168,5 +168,5 @@ def test_the_cuda_release_fits_the_driver_and_the_gpu(small_clone, with_uv, tmp_
     install_nvidia_smi(tmp_path / "bin", [gpu])
     for name in ("cuda", "cuda12"):  # the real ones are gigabytes
         (small_clone / f"tools/locks/{name}.txt").write_text("")
-    probe = "from xla_bench.extras import *\ntry: require_extra('cuda')\nexcept Exception: pass"
+    probe = "from xla_bench.installs import *\ntry: require_extra('cuda')\nexcept Exception: pass"
     assert f"installing the {lock} extra" in finish(start(small_clone / "tools/xla-bench", probe, env=with_uv))[1]

@@ -10,11 +10,11 @@ import pytest
 from uv import find_uv_bin
 
 from tests.front_doors.outcomes import SMALL_MODULE, assert_benchmarked
-from xla_bench.extras.locked import installer_variables
+from xla_bench.installs.locked import installer_variables
 
 ASK_FOR_AN_EXTRA = """
-from xla_bench.errors import XlaBenchError
-from xla_bench.extras import require_extra
+from xla_bench.system.errors import XlaBenchError
+from xla_bench.installs import require_extra
 try:
     require_extra("slurm")
 except XlaBenchError as error:

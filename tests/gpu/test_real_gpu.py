@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.running import HLO, normal, run_module
-from xla_bench.machine.gpus import find_accelerators
+from xla_bench.devices.gpus import find_accelerators
 
 GPUS = [device for device in find_accelerators() if device.backend != "tpu"]
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not GPUS, reason="needs a GPU")]

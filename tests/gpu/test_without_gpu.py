@@ -9,10 +9,10 @@ import pytest
 
 from tests.running import ADD, HLO, run_module
 from xla_bench import InputError
-from xla_bench.engines.job import Job, JobFiles, Runtime, Sampling
-from xla_bench.machine import visibility
-from xla_bench.machine.gpu_state import processes_on
-from xla_bench.machine.gpus import Device
+from xla_bench.devices import visibility
+from xla_bench.devices.gpu_state import processes_on
+from xla_bench.devices.gpus import Device
+from xla_bench.jobs.job import Job, JobFiles, Runtime, Sampling
 from xla_bench.measure.gpu_watch import states_under_load, with_gpu_states
 from xla_bench.measure.measurement import Measurement, sampled_metric
 from xla_bench.measure.profile import with_ops_of_command_buffers

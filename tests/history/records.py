@@ -7,9 +7,9 @@ import random
 import msgspec
 
 from tests.verdicts.records import benchmark, exact, times
+from xla_bench.devices.description import Accelerator, Cpu, Machine
 from xla_bench.history import store
 from xla_bench.history.entry import Origin, entry_of
-from xla_bench.machine.description import Accelerator, Cpu, Machine
 from xla_bench.results.model import Result, Revision, Setup
 from xla_bench.results.store import save_result
 

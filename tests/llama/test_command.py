@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from tests import support
-from xla_bench.engines.job import Job, Runtime, Sampling
-from xla_bench.llama.cases import plan
-from xla_bench.llama.measuring import measure_case
-from xla_bench.llama.study import Study
+from xla_bench.jobs.job import Job, Runtime, Sampling
+from xla_bench.workloads.llama.cases import plan
+from xla_bench.workloads.llama.measuring import measure_case
+from xla_bench.workloads.llama.study import Study
 
 REFERENCE = Path(__file__).parent.parent / "models" / "reference"
 TOKEN = "hf_notARealToken0123456789"

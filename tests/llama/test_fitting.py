@@ -1,15 +1,15 @@
 import msgspec
 import pytest
 
-from xla_bench.engines.job import Job
-from xla_bench.llama.cases import plan
-from xla_bench.llama.figures import with_figures
-from xla_bench.llama.footprint import needed_bytes, useful_flops
-from xla_bench.llama.hardware import Hardware, find_hardware, misfit, usual_device_count
-from xla_bench.llama.parts import parts_table
-from xla_bench.llama.study import Study
-from xla_bench.machine.targets import find_target
+from xla_bench.devices.targets import find_target
+from xla_bench.jobs.job import Job
 from xla_bench.results.model import Benchmark, Metric, Op, Setup
+from xla_bench.workloads.llama.cases import plan
+from xla_bench.workloads.llama.figures import with_figures
+from xla_bench.workloads.llama.footprint import needed_bytes, useful_flops
+from xla_bench.workloads.llama.hardware import Hardware, find_hardware, misfit, usual_device_count
+from xla_bench.workloads.llama.parts import parts_table
+from xla_bench.workloads.llama.study import Study
 
 H100 = Hardware(backend="cuda", kind="NVIDIA H100 80GB HBM3", count=1, memory=76_000_000_000)
 

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from tests import support
-from xla_bench.extras import has_extra
-from xla_bench.llama.cases import plan
-from xla_bench.llama.footprint import footprint
-from xla_bench.llama.study import Study
+from xla_bench.installs import has_extra
+from xla_bench.workloads.llama.cases import plan
+from xla_bench.workloads.llama.footprint import footprint
+from xla_bench.workloads.llama.study import Study
 
 LLAMA_8B = {"hidden_size": 4096, "intermediate_size": 14336, "num_attention_heads": 32, "num_key_value_heads": 8}
 BATCH, CONTEXT = 4, 4096

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from xla_bench.errors import InputError
-from xla_bench.llama.catalog import SHAPES
-from xla_bench.llama.footprint import parameter_count
-from xla_bench.llama.sources import find_source, weight_files
+from xla_bench.system.errors import InputError
+from xla_bench.workloads.llama.catalog import SHAPES
+from xla_bench.workloads.llama.footprint import parameter_count
+from xla_bench.workloads.llama.sources import find_source, weight_files
 
 REFERENCE = Path(__file__).parent.parent / "models" / "reference"
 

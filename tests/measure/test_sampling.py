@@ -6,7 +6,7 @@ import statistics
 import numpy as np
 import pytest
 
-from xla_bench.engines.job import Sampling
+from xla_bench.jobs.job import Sampling
 from xla_bench.measure.quality import LoadMark, load_warnings, sample_warnings
 from xla_bench.measure.sampling import MOST_SAMPLES, Sampler, median_interval, precision
 

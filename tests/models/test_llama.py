@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from tests import support
-from xla_bench.errors import XlaBenchError
-from xla_bench.llama.cases import plan
-from xla_bench.llama.sources import weight_files
-from xla_bench.llama.study import Study
+from xla_bench.system.errors import XlaBenchError
+from xla_bench.workloads.llama.cases import plan
+from xla_bench.workloads.llama.sources import weight_files
+from xla_bench.workloads.llama.study import Study
 
 REFERENCE = Path(__file__).parent / "reference"
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

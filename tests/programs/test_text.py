@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from tests.running import ADD, SUM
 from xla_bench import InputError
-from xla_bench.files import read_input
 from xla_bench.programs.loading import load_programs, programs_in
+from xla_bench.system.files import read_input
 
 HLO = ADD.replace("\nENTRY", SUM + "\nENTRY")
 MLIR = """#loc1 = loc("x")

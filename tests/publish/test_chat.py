@@ -5,12 +5,12 @@ import pytest
 from tests.history.records import broken, noisy, run_on, stored, timed, written
 from tests.publish.servers import Chat, Fault
 from tests.reports.browser import HOSTILE
-from xla_bench.errors import XlaBenchError
 from xla_bench.history.entry import Origin
 from xla_bench.publish.chat import chat_message, send_message, service_of
 from xla_bench.publish.http import Patience
 from xla_bench.reports.outcome import outcome_of
 from xla_bench.reports.subject import Subject
+from xla_bench.system.errors import XlaBenchError
 
 BOTH = pytest.mark.parametrize("path", [Chat.SLACK, Chat.GOOGLE], ids=["slack", "google"])
 

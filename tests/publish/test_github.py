@@ -4,11 +4,11 @@ import pytest
 
 from tests.history.records import broken, run_on, timed, written
 from tests.publish.servers import BOT, TOKEN, Fault, GitHub
-from xla_bench.errors import XlaBenchError
 from xla_bench.publish.context import read_context
 from xla_bench.publish.github import PullRequest, marker
 from xla_bench.publish.http import Patience
 from xla_bench.results.model import Revision
+from xla_bench.system.errors import XlaBenchError
 
 PERSON = {"login": "someone", "type": "User"}
 

@@ -8,11 +8,11 @@ import pytest
 from tests.history.records import broken, commit_of, run_on, timed, written
 from tests.reports.browser import HOSTILE
 from tests.verdicts.records import exact, times
-from xla_bench.errors import InputError
 from xla_bench.reports.formats import render
 from xla_bench.reports.subject import Subject, load_subject
 from xla_bench.results.model import Metric, Setup
 from xla_bench.results.store import to_json
+from xla_bench.system.errors import InputError
 from xla_bench.verdicts.compare import compare_results
 
 BASE = run_on(0, *(timed(name, processes=5) for name in ("steady", "slower", "crashes", "dropped")))

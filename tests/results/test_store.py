@@ -3,10 +3,10 @@ import json
 import pytest
 
 from xla_bench import InputError, XlaBenchError, load_result
-from xla_bench.files import replacing
 from xla_bench.results.folder import claim_folder, unique_stem
 from xla_bench.results.model import Benchmark, Setup
 from xla_bench.results.writer import ResultWriter
+from xla_bench.system.files import replacing
 
 STORED = {
     "schema_version": 1,

@@ -7,7 +7,7 @@ import pytest
 
 from tests.running import HLO, normal, run_module
 from xla_bench.engines.embedded import open_session
-from xla_bench.engines.job import Job, JobFiles
+from xla_bench.jobs.job import Job, JobFiles
 from xla_bench.programs.loading import load_programs
 
 

@@ -1,6 +1,6 @@
 """Jobs for devices that are not there, for the scheduler's tests and its benchmark."""
 
-from xla_bench.engines.job import Job, Runtime
+from xla_bench.jobs.job import Job, Runtime
 from xla_bench.programs.program import Program
 from xla_bench.suites.plan import PlannedJob
 from xla_bench.suites.pools import Pool, Slot

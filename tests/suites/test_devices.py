@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.machine.vendor_tools import H100, install_nvidia_smi
+from tests.devices.vendor_tools import H100, install_nvidia_smi
 from tests.suites.suites import (
     ON_THE_CPU,
     QUICK,

@@ -6,9 +6,9 @@ import threading
 import pytest
 
 from tests.suites.suites import QUICK, SMALL, benchmark, saved
-from xla_bench.errors import XlaBenchError
 from xla_bench.suites.downloads import fetch
 from xla_bench.suites.model import Download
+from xla_bench.system.errors import XlaBenchError
 
 MODULE = gzip.compress(SMALL.format(size=10).encode())
 SHA256 = hashlib.sha256(MODULE).hexdigest()

@@ -8,9 +8,9 @@ import pytest
 
 from tests.suites.suites import QUICK, benchmark, saved
 from tests.toolchain.miniature import STAND_IN
-from xla_bench.errors import InputError
 from xla_bench.suites.plan import Selection, make_plan
 from xla_bench.suites.suite_file import load_suite
+from xla_bench.system.errors import InputError
 
 LLAMA = "[[benchmark]]\nllama = { prompt_lengths = 16, batch_sizes = [2], context_lengths = [128] }\n"
 

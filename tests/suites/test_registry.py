@@ -4,10 +4,10 @@ import platform
 import pytest
 
 from tests.suites.suites import SMALL, saved
-from xla_bench.errors import InputError
 from xla_bench.suites.model import Download
 from xla_bench.suites.plan import Selection, make_plan
 from xla_bench.suites.suite_file import load_suite
+from xla_bench.system.errors import InputError
 
 CPU = "CPU_X86" if platform.machine() == "x86_64" else "CPU_ARM64"
 REGISTRY = f"""

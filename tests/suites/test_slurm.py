@@ -11,7 +11,7 @@ import pytest
 from tests.suites.cluster import one_node_slurm, slurm
 from tests.suites.suites import ON_THE_CPU, QUICK, benchmark, gate, in_background, saved, shell, statuses
 from tests.support import ROOT, cli_command, cli_environment, free_address, missing, wait_until
-from xla_bench.extras import has_extra
+from xla_bench.installs import has_extra
 
 RUN = ("suite", "suite.toml", "--executor=slurm", "--output_dir=out")
 

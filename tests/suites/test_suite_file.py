@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from tests.suites.suites import SMALL, benchmark
 from tests.support import ROOT
-from xla_bench.errors import InputError
 from xla_bench.suites.plan import Selection, make_plan
 from xla_bench.suites.settings import KEYS
 from xla_bench.suites.suite_file import load_suite
+from xla_bench.system.errors import InputError
 
 A = benchmark("a.hlo")
 

@@ -2,7 +2,7 @@ import pytest
 
 from tests.toolchain.hosts import own_folders
 from tests.toolchain.miniature import PACKAGE, commit, git, set_note
-from xla_bench.errors import InputError, XlaBenchError
+from xla_bench.system.errors import InputError, XlaBenchError
 from xla_bench.toolchain import sources
 from xla_bench.toolchain.tree_state import tree_state
 

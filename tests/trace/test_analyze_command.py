@@ -14,7 +14,7 @@ from tests.trace.examples import COMPUTE, STEP_HLO, step_module, training_trace
 from tests.trace.reading import micros, only_benchmark, rows
 from tests.trace.xspaces import Space, field
 from xla_bench.api.analyze import analyze
-from xla_bench.errors import InputError
+from xla_bench.system.errors import InputError
 from xla_bench.trace.timeline import read_timeline
 
 TABLES = {"ops", "kernels", "categories", "modules", "scopes", "sources", "devices", "runs", "steps", "host_events"}

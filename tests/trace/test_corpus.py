@@ -7,7 +7,7 @@ from tests import support
 from tests.trace.examples import training_trace
 from tests.trace.reading import notices, only_benchmark, rows
 from xla_bench.api.analyze import analyze
-from xla_bench.extras import has_extra
+from xla_bench.installs import has_extra
 
 ROCM = ["rocm_conv_jax08", "rocm_conv_legacy", "rocm_gemm_jax08"]
 

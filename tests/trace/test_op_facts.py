@@ -3,7 +3,7 @@ import random
 import pytest
 
 from tests.trace.xspaces import module_proto
-from xla_bench.machine.device_specs import SPECS, find_spec
+from xla_bench.devices.device_specs import SPECS, find_spec
 from xla_bench.trace import schema
 from xla_bench.trace.hlo_facts import Describer
 from xla_bench.trace.hlo_graph import HloGraph

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from tests.trace.examples import training_trace
 from tests.trace.xspaces import XEvent, XSpace, field, varint
-from xla_bench.errors import InputError
 from xla_bench.reports.perfetto import write_perfetto
+from xla_bench.system.errors import InputError
 from xla_bench.trace import decode
 from xla_bench.trace.analysis import Query, analyze_trace, groupings
 from xla_bench.trace.arrays import ABSENT, factorize

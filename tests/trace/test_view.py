@@ -14,7 +14,7 @@ import pytest
 from tests import support
 from tests.trace.examples import training_trace
 from xla_bench.cli.main import main
-from xla_bench.extras import has_extra, optional
+from xla_bench.installs import has_extra, optional
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """Results made up for tests."""
 
-from xla_bench.machine.description import Machine
+from xla_bench.devices.description import Machine
 from xla_bench.results.model import Benchmark, Metric, Op, Result, Setup
 from xla_bench.results.store import save_result
 

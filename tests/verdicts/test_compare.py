@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.verdicts.records import benchmark, exact, op, result, saved, times
-from xla_bench.machine.description import Machine
+from xla_bench.devices.description import Machine
 from xla_bench.results.model import Metric, Module, Setup
 from xla_bench.verdicts.compare import compare_results
 from xla_bench.verdicts.intervals import RunNoise

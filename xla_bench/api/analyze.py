@@ -9,10 +9,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from xla_bench.errors import InputError
-from xla_bench.machine.description import Machine
-from xla_bench.patterns import name_pattern
+from xla_bench.devices.description import Machine
 from xla_bench.results.model import Cell, Result
+from xla_bench.system.errors import InputError
+from xla_bench.system.patterns import name_pattern
 from xla_bench.trace.analysis import Query, analyze_trace, groupings, select_profiles
 from xla_bench.trace.discovery import find_profiles
 from xla_bench.trace.event_table import event_columns

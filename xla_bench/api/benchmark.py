@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from xla_bench.api.lowering import as_npz, lowered_program
-from xla_bench.engines.choices import BACKENDS, DEFAULT_TIME_BUDGET, DEFAULT_TIMEOUT
 from xla_bench.engines.environment import split_flags
 from xla_bench.engines.failures import JobFailed
-from xla_bench.engines.job import Job, Runtime, Sampling
-from xla_bench.errors import InputError
+from xla_bench.jobs.choices import BACKENDS, DEFAULT_TIME_BUDGET, DEFAULT_TIMEOUT
+from xla_bench.jobs.job import Job, Runtime, Sampling
 from xla_bench.measure.jobs import measure_all
 from xla_bench.programs.loading import load_programs
 from xla_bench.programs.program import Program
@@ -24,6 +23,7 @@ from xla_bench.reports.saving import recording
 from xla_bench.reports.terminal import print_document
 from xla_bench.results.model import Result
 from xla_bench.suites.reserving import reserving
+from xla_bench.system.errors import InputError
 
 _ROWS = 20
 

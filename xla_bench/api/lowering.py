@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from xla_bench.errors import InputError
 from xla_bench.programs.program import Program
+from xla_bench.system.errors import InputError
 
 
 def lowered_program(function: Callable[..., Any], args: Sequence[Any]) -> Program:

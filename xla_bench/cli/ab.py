@@ -21,10 +21,10 @@ from xla_bench.cli.output import errors_of, print_record, repeat_errors
 from xla_bench.cli.parser import Parser
 from xla_bench.cli.progress import say, showing_progress
 from xla_bench.cli.verdict_flags import add_verdict_flags, thresholds_from
-from xla_bench.errors import ExitStatus, InputError
+from xla_bench.system.errors import ExitStatus, InputError
 
 if TYPE_CHECKING:
-    from xla_bench.engines.job import Job, Runtime
+    from xla_bench.jobs.job import Job, Runtime
     from xla_bench.programs.program import Program
 
 _SIDES = ("base", "head")
@@ -48,12 +48,12 @@ def add_flags(parser: Parser) -> None:
 
 def main(args: argparse.Namespace) -> ExitStatus:
     from xla_bench.experiments.ab import compare_now
-    from xla_bench.files import write_whole
     from xla_bench.reports.comparison import comparison_document, comparison_tables
     from xla_bench.reports.markdown import render_markdown
     from xla_bench.reports.saving import recording
     from xla_bench.results.folder import claim_folder
     from xla_bench.suites.reserving import reserving
+    from xla_bench.system.files import write_whole
 
     programs = _paired_programs(args)
     plan = plan_from(args, thresholds_from(args), args.check_outputs)

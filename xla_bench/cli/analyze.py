@@ -20,9 +20,9 @@ from typing import TYPE_CHECKING
 from xla_bench.cli.analyze_logs import analyze_runner_logs
 from xla_bench.cli.output import DEFAULT_TOP, add_format_flag, print_result
 from xla_bench.cli.parser import Parser, integer_from, positive_number
-from xla_bench.errors import ExitStatus, InputError
-from xla_bench.patterns import FILTER_HELP, name_pattern
-from xla_bench.text import printable
+from xla_bench.system.errors import ExitStatus, InputError
+from xla_bench.system.patterns import FILTER_HELP, name_pattern
+from xla_bench.system.text import printable
 
 if TYPE_CHECKING:
     from xla_bench.results.model import Result
@@ -72,7 +72,7 @@ def main(args: argparse.Namespace) -> ExitStatus:
 
 
 def _analyze(args: argparse.Namespace) -> ExitStatus:
-    from xla_bench.machine.description import Machine
+    from xla_bench.devices.description import Machine
     from xla_bench.results.model import Result
     from xla_bench.trace.analysis import Query, analyze_trace, groupings, select_profiles
     from xla_bench.trace.discovery import find_profiles
@@ -143,12 +143,12 @@ def _print_perfetto(selections: dict[str, "Selection"]) -> ExitStatus:
 def _save(result: "Result", profiles: list["Profile"], requested: Path) -> "Result":
     from msgspec.structs import replace
 
-    from xla_bench.files import write_whole
     from xla_bench.reports.markdown import render_markdown
     from xla_bench.reports.result import result_document
     from xla_bench.reports.trace import for_reading
     from xla_bench.results.folder import claim_folder
     from xla_bench.results.store import save_result
+    from xla_bench.system.files import write_whole
     from xla_bench.trace.log_folder import lay_out
 
     folder = claim_folder(requested)

@@ -4,15 +4,15 @@ import argparse
 
 from xla_bench.cli.output import DEFAULT_TOP, FORMATS, print_result
 from xla_bench.cli.progress import say
-from xla_bench.errors import ExitStatus, InputError
+from xla_bench.system.errors import ExitStatus, InputError
 
 _FLAGS_FOR_TRACES = ("group_by", "filter", "start", "end", "peak_flops", "peak_bandwidth")
 
 
 def analyze_runner_logs(args: argparse.Namespace) -> ExitStatus | None:
     """None if none of the files is such a log."""
+    from xla_bench.devices.description import Machine
     from xla_bench.engines.hlo_runner.saved_log import benchmarks_in_logs, runner_log_text
-    from xla_bench.machine.description import Machine
     from xla_bench.results.model import Result
 
     texts = {path: runner_log_text(path) for path in args.traces}

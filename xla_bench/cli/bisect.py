@@ -19,11 +19,11 @@ from xla_bench.cli.output import print_record, repeat_errors
 from xla_bench.cli.parser import Parser, one_of
 from xla_bench.cli.progress import say, showing_progress
 from xla_bench.cli.verdict_flags import add_threshold_flags, thresholds_from
-from xla_bench.errors import ExitStatus, InputError
+from xla_bench.system.errors import ExitStatus, InputError
 
 if TYPE_CHECKING:
-    from xla_bench.engines.job import Job, Progress
     from xla_bench.experiments.candidates import Candidates
+    from xla_bench.jobs.job import Job, Progress
 
 _SYMPTOMS = ("time", "device_time", "compile_time", "memory", "peak_memory", "kernel_count", "crash", "outputs")
 
@@ -52,11 +52,11 @@ def main(args: argparse.Namespace) -> ExitStatus:
     from xla_bench.experiments.bisect import bisect
     from xla_bench.experiments.bisect_record import Journal
     from xla_bench.experiments.probes import METRIC_FOR, Prober
-    from xla_bench.files import write_whole
     from xla_bench.reports.experiments import bisection_document, bisection_tables
     from xla_bench.reports.markdown import render_markdown
     from xla_bench.results.store import to_json
     from xla_bench.suites.reserving import reserving
+    from xla_bench.system.files import write_whole
 
     args.look_for = args.look_for or ("memory" if args.targets else "time")
     _check_ends(args)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from xla_bench.cli.output import add_format_flag, print_record
 from xla_bench.cli.parser import Parser
 from xla_bench.cli.verdict_flags import add_verdict_flags, thresholds_from
-from xla_bench.errors import ExitStatus
+from xla_bench.system.errors import ExitStatus
 
 if TYPE_CHECKING:
     from xla_bench.results.model import Result

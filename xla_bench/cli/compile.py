@@ -13,7 +13,7 @@ from xla_bench.cli import job_flags
 from xla_bench.cli.output import add_result_flags, measure_and_print
 from xla_bench.cli.parser import Parser, integer_from
 from xla_bench.cli.target_flags import add_target_flag, for_target, targets_from
-from xla_bench.errors import ExitStatus, InputError
+from xla_bench.system.errors import ExitStatus, InputError
 
 
 def add_flags(parser: Parser) -> None:
@@ -28,7 +28,7 @@ def add_flags(parser: Parser) -> None:
 
 
 def main(args: argparse.Namespace) -> ExitStatus:
-    from xla_bench.engines.job import Job, Sampling
+    from xla_bench.jobs.job import Job, Sampling
     from xla_bench.programs.loading import load_programs
 
     targets, programs = targets_from(args), load_programs(args.modules)

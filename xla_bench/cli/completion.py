@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 from xla_bench.cli.main import COMMANDS, parser_of
 from xla_bench.cli.parser import Choice, Parser, boolean, one_of
-from xla_bench.errors import ExitStatus
+from xla_bench.system.errors import ExitStatus
 
 
 def add_flags(parser: Parser) -> None:
@@ -60,11 +60,11 @@ def _copy_flags(source: Parser, target: argparse.ArgumentParser) -> None:
 
 def _values_of(action: argparse.Action) -> Sequence[str] | None:
     if action.dest == "targets":
-        from xla_bench.machine.targets import TARGET_NAMES
+        from xla_bench.devices.targets import TARGET_NAMES
 
         return TARGET_NAMES
     if action.dest == "model":
-        from xla_bench.llama.catalog import SHAPES
+        from xla_bench.workloads.llama.catalog import SHAPES
 
         return list(SHAPES)
     return action.type.values if isinstance(action.type, Choice) else None

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from xla_bench.cli.parser import Parser, integer_from
-from xla_bench.errors import InputError
+from xla_bench.system.errors import InputError
 
 if TYPE_CHECKING:
-    from xla_bench.engines.job import Job, Ranks
+    from xla_bench.jobs.job import Job, Ranks
 
 # The rank and the number of ranks. sbatch sets Slurm's other variables too, but only srun sets a step's.
 _LAUNCHERS = (("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"), ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"))
@@ -34,7 +34,7 @@ def add_rank_flags(parser: Parser) -> None:
 
 
 def with_device_options(job: "Job", args: argparse.Namespace) -> "Job":
-    from xla_bench.files import write_error
+    from xla_bench.system.files import write_error
 
     flags = job.runtime.xla_flags
     if args.autotune_dir:
@@ -55,7 +55,7 @@ def with_ranks(job: "Job", args: argparse.Namespace) -> "Job":
 
 
 def _ranks_from(args: argparse.Namespace) -> "Ranks | None":
-    from xla_bench.engines.job import Ranks
+    from xla_bench.jobs.job import Ranks
 
     launched = next(
         (

@@ -11,7 +11,7 @@ import re
 
 from xla_bench.cli.output import add_format_flag, print_record
 from xla_bench.cli.parser import Parser, integer_from
-from xla_bench.errors import ExitStatus
+from xla_bench.system.errors import ExitStatus
 
 
 def add_flags(parser: Parser) -> None:

@@ -9,11 +9,11 @@ from xla_bench.cli.device_flags import add_device_flags, with_device_options
 from xla_bench.cli.output import add_format_flag, add_output_dir_flag
 from xla_bench.cli.parser import Parser, integer_from, positive_number
 from xla_bench.cli.target_flags import add_target_flag, for_target, targets_from
-from xla_bench.errors import InputError
+from xla_bench.system.errors import InputError
 
 if TYPE_CHECKING:
-    from xla_bench.engines.job import Job, Runtime
     from xla_bench.experiments.ab import Plan
+    from xla_bench.jobs.job import Job, Runtime
     from xla_bench.programs.program import Program
     from xla_bench.verdicts.thresholds import Thresholds
 
@@ -51,7 +51,7 @@ def plan_from(args: argparse.Namespace, thresholds: "Thresholds", check_outputs:
 
 def experiment_jobs(args: argparse.Namespace, program: "Program", runtime: "Runtime") -> list["Job"]:
     """One, or one for each target."""
-    from xla_bench.engines.job import Sampling
+    from xla_bench.jobs.job import Sampling
 
     if args.targets and runtime.engine != "embedded":
         raise InputError("--target compiles with jaxlib, not with a runner.", "Leave one of them out.")

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from xla_bench.errors import InputError
-from xla_bench.files import decode_text, read_input
+from xla_bench.system.errors import InputError
+from xla_bench.system.files import decode_text, read_input
 
 MAX_FLAGFILE_BYTES = 1_000_000
 

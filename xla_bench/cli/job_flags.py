@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 from xla_bench.cli.parser import Parser, integer_from, one_of, positive_number
 from xla_bench.cli.progress import say, showing_progress
-from xla_bench.engines.choices import ARGUMENT_MODES, BACKENDS, DEFAULT_TIME_BUDGET, DEFAULT_TIMEOUT
-from xla_bench.errors import InputError
+from xla_bench.jobs.choices import ARGUMENT_MODES, BACKENDS, DEFAULT_TIME_BUDGET, DEFAULT_TIMEOUT
+from xla_bench.system.errors import InputError
 
 if TYPE_CHECKING:
-    from xla_bench.engines.job import Arguments, Job, Runtime, Sampling
+    from xla_bench.jobs.job import Arguments, Job, Runtime, Sampling
     from xla_bench.programs.program import Program
 
 
@@ -93,7 +93,7 @@ def runtime_from(args: argparse.Namespace, prefer_built_runner: bool = False) ->
     from xla_bench.engines.environment import split_flags
     from xla_bench.engines.hlo_runner.binary import find_runner
     from xla_bench.engines.hlo_runner.choice import choose_engine
-    from xla_bench.engines.job import Runtime
+    from xla_bench.jobs.job import Runtime
 
     flags = [flag for text in args.xla_flags for flag in split_flags(text, "--xla_flags")]
     for word in args.bare_xla_flags:
@@ -121,7 +121,7 @@ def interpreter_for(python: str | None, jax: str | None, backend: str, must_exis
     if python and jax:
         raise InputError("--python and --jax both choose the jax to run.", "Give one of them.")
     if jax:
-        from xla_bench.toolchain.jax_releases import python_for_jax
+        from xla_bench.installs.jax_releases import python_for_jax
 
         with showing_progress() as progress:
             return python_for_jax(jax, backend=backend, progress=progress)
@@ -134,7 +134,7 @@ def interpreter_for(python: str | None, jax: str | None, backend: str, must_exis
 
 
 def arguments_from(args: argparse.Namespace) -> "Arguments":
-    from xla_bench.engines.job import Arguments
+    from xla_bench.jobs.job import Arguments
 
     if args.inputs and args.hlo_argument_mode:
         raise InputError("--inputs and --hlo_argument_mode both choose the arguments.", "Give one of them.")
@@ -144,14 +144,14 @@ def arguments_from(args: argparse.Namespace) -> "Arguments":
 
 
 def sampling_from(args: argparse.Namespace) -> "Sampling":
-    from xla_bench.engines.job import Sampling
+    from xla_bench.jobs.job import Sampling
 
     return Sampling(args.num_repeats, args.time_budget, args.processes)
 
 
 def job_from(args: argparse.Namespace, program: "Program", runtime: "Runtime") -> "Job":
     """Needs the runtime, module and argument flags. Sampling is left at its defaults."""
-    from xla_bench.engines.job import Job
+    from xla_bench.jobs.job import Job
 
     return Job(
         program,

@@ -22,15 +22,15 @@ from xla_bench.cli.output import add_format_flag, add_output_dir_flag, errors_of
 from xla_bench.cli.parser import Parser, integer_from, one_of
 from xla_bench.cli.progress import say, showing_progress
 from xla_bench.cli.target_flags import add_target_flag, for_target, targets_from
-from xla_bench.errors import ExitStatus, InputError
+from xla_bench.system.errors import ExitStatus, InputError
 
 if TYPE_CHECKING:
-    from xla_bench.engines.job import Job
-    from xla_bench.llama.cases import Plan
-    from xla_bench.llama.hardware import Hardware
-    from xla_bench.llama.study import Study
+    from xla_bench.jobs.job import Job
     from xla_bench.reports.document import Document
     from xla_bench.results.model import Result
+    from xla_bench.workloads.llama.cases import Plan
+    from xla_bench.workloads.llama.hardware import Hardware
+    from xla_bench.workloads.llama.study import Study
 
     Setups = list[tuple[Plan, Job, Hardware]]
 
@@ -68,9 +68,9 @@ def add_flags(parser: Parser) -> None:
 
 
 def main(args: argparse.Namespace) -> ExitStatus:
-    from xla_bench.files import write_whole
     from xla_bench.reports.markdown import render_markdown
     from xla_bench.reports.result import result_tables
+    from xla_bench.system.files import write_whole
 
     if args.output and (args.export or Path(args.output).is_dir()):
         raise InputError(f"there is no summary to write to {args.output}.", "--output is a file, for a run's summary.")
@@ -91,8 +91,8 @@ def main(args: argparse.Namespace) -> ExitStatus:
 
 def _setups(args: argparse.Namespace, token: str | None) -> "Setups":
     """The plan for this machine, or one for each target, with a job that holds its settings."""
-    from xla_bench.llama.cases import plan
-    from xla_bench.llama.hardware import Hardware, find_hardware, usual_device_count
+    from xla_bench.workloads.llama.cases import plan
+    from xla_bench.workloads.llama.hardware import Hardware, find_hardware, usual_device_count
 
     targets = targets_from(args)
     if args.jax and targets and args.backend == "auto":
@@ -117,7 +117,7 @@ def _setups(args: argparse.Namespace, token: str | None) -> "Setups":
 
 
 def _study(args: argparse.Namespace) -> "Study":
-    from xla_bench.llama.study import Study
+    from xla_bench.workloads.llama.study import Study
 
     if args.quantize and args.quantize_weights is (args.quantize == "none"):
         raise InputError(f"--quantize={args.quantize} contradicts --quantize_weights.", "Give one of them.")
@@ -126,7 +126,7 @@ def _study(args: argparse.Namespace) -> "Study":
 
 
 def _export(setups: "Setups", folder: Path) -> ExitStatus:
-    from xla_bench.llama.measuring import export_modules
+    from xla_bench.workloads.llama.measuring import export_modules
 
     for plan, job, hardware in setups:
         with showing_progress() as progress:
@@ -138,12 +138,12 @@ def _export(setups: "Setups", folder: Path) -> ExitStatus:
 
 
 def _measure(setups: "Setups", args: argparse.Namespace, token: str | None) -> tuple["Result", "Document", Path]:
-    from xla_bench.llama.measuring import measure_cases
-    from xla_bench.llama.offline import offline_benchmarks
     from xla_bench.reports.document import Paragraph
     from xla_bench.reports.llama import llama_document
     from xla_bench.reports.saving import recording
     from xla_bench.suites.reserving import reserving
+    from xla_bench.workloads.llama.measuring import measure_cases
+    from xla_bench.workloads.llama.offline import offline_benchmarks
 
     summary: Document = []
     devices = reserving([like for _, like, _ in setups], say)

@@ -17,8 +17,8 @@ from types import ModuleType
 from typing import NoReturn
 
 from xla_bench.cli.parser import Parser
-from xla_bench.errors import ExitStatus, InputError, Terminated, XlaBenchError
-from xla_bench.text import printable
+from xla_bench.system.errors import ExitStatus, InputError, Terminated, XlaBenchError
+from xla_bench.system.text import printable
 from xla_bench.version import VERSION
 
 COMMANDS = {

@@ -11,7 +11,7 @@ from xla_bench.cli.parser import Parser, integer_from, one_of
 from xla_bench.cli.progress import say, showing_progress
 
 if TYPE_CHECKING:
-    from xla_bench.engines.job import Job
+    from xla_bench.jobs.job import Job
     from xla_bench.reports.document import Document
     from xla_bench.results.model import Result, Table
 

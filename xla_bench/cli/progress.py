@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from xla_bench.text import printable
+from xla_bench.system.text import printable
 
 # Quick steps would only clutter a log.
 _FIRST_LINE_AFTER = 2.0

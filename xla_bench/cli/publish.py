@@ -18,8 +18,8 @@ from typing import TYPE_CHECKING
 
 from xla_bench.cli.parser import Parser, integer_from
 from xla_bench.cli.progress import say
-from xla_bench.errors import ExitStatus, InputError, XlaBenchError
-from xla_bench.text import printable
+from xla_bench.system.errors import ExitStatus, InputError, XlaBenchError
+from xla_bench.system.text import printable
 
 if TYPE_CHECKING:
     from xla_bench.publish.context import Context

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 from xla_bench.cli.output import DEFAULT_TOP, FORMATS
 from xla_bench.cli.parser import Parser, integer_from, one_of
 from xla_bench.cli.progress import say
-from xla_bench.errors import ExitStatus, InputError
+from xla_bench.system.errors import ExitStatus, InputError
 
 if TYPE_CHECKING:
     from xla_bench.reports.subject import Subject
@@ -37,9 +37,9 @@ def add_flags(parser: Parser) -> None:
 
 
 def main(args: argparse.Namespace) -> ExitStatus:
-    from xla_bench.files import write_whole
     from xla_bench.reports.formats import render, subject_document
     from xla_bench.reports.subject import compared_with, is_trace, load_subject, trace_subject
+    from xla_bench.system.files import write_whole
 
     output = None if args.output == Path("-") else args.output
     format = args.format or _BY_SUFFIX.get(output.suffix.lower() if output else "", "table")

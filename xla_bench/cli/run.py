@@ -18,10 +18,10 @@ from xla_bench.cli import device_flags, job_flags, runner_flags
 from xla_bench.cli.output import add_result_flags, measure_and_print
 from xla_bench.cli.parser import Parser
 from xla_bench.cli.progress import say, showing_progress
-from xla_bench.errors import ExitStatus, InputError
+from xla_bench.system.errors import ExitStatus, InputError
 
 if TYPE_CHECKING:
-    from xla_bench.engines.job import Job
+    from xla_bench.jobs.job import Job
 
 
 def add_flags(parser: Parser) -> None:

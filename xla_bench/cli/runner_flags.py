@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from xla_bench.cli.parser import Parser, boolean, integer_from, one_of
 from xla_bench.engines.hlo_runner.flags import ACTED_ON, PASSED_ON, XSPACE_FLAG, flag_values, flag_words
-from xla_bench.errors import InputError
+from xla_bench.system.errors import InputError
 
 if TYPE_CHECKING:
-    from xla_bench.engines.job import Job, Runtime
+    from xla_bench.jobs.job import Job, Runtime
 
 _INPUT_FORMATS = (
     *("text", "proto_text", "proto_binary", "snapshot_proto_binary", "stablehlo"),
@@ -68,7 +68,7 @@ def with_device_type(args: argparse.Namespace) -> argparse.Namespace:
 
 def with_mock_ranks(job: "Job", args: argparse.Namespace) -> "Job":
     """With --enable_mock_nccl the other ranks are pretended, so they need no address."""
-    from xla_bench.engines.job import Ranks
+    from xla_bench.jobs.job import Ranks
 
     ranks = Ranks(args.task_id or 0, args.num_nodes) if args.num_nodes else None
     return dataclasses.replace(job, runtime=dataclasses.replace(job.runtime, ranks=ranks))

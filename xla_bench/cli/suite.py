@@ -22,7 +22,7 @@ from xla_bench.cli.output import add_format_flag, add_output_dir_flag, print_rec
 from xla_bench.cli.parser import Parser, integer_from, one_of
 from xla_bench.cli.progress import say
 from xla_bench.cli.verdict_flags import add_verdict_flags, thresholds_from
-from xla_bench.errors import ExitStatus, InputError
+from xla_bench.system.errors import ExitStatus, InputError
 
 if TYPE_CHECKING:
     from xla_bench.results.comparison import Comparisons
@@ -142,10 +142,10 @@ def _conclude(
 
 
 def _save_reports(result: "Result", folder: Path, verdicts: "Comparisons | None", junit: Path | None) -> None:
-    from xla_bench.files import write_whole
     from xla_bench.reports.saving import save_markdown
     from xla_bench.results.comparison import COMPARISON_FILE
     from xla_bench.results.store import to_json
+    from xla_bench.system.files import write_whole
 
     save_markdown(result, folder)
     if verdicts:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from xla_bench.cli import job_flags
 from xla_bench.cli.parser import Parser
-from xla_bench.errors import InputError
-from xla_bench.patterns import FILTER_HELP
+from xla_bench.system.errors import InputError
+from xla_bench.system.patterns import FILTER_HELP
 
 if TYPE_CHECKING:
     from xla_bench.suites.plan import Selection

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from xla_bench.cli.progress import say
 from xla_bench.results.model import MAIN_TIMES, Benchmark
 from xla_bench.suites.watcher import Watcher
-from xla_bench.text import printable
-from xla_bench.units import format_seconds
+from xla_bench.system.text import printable
+from xla_bench.system.units import format_seconds
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID

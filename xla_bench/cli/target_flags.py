@@ -5,11 +5,11 @@ import dataclasses
 from typing import TYPE_CHECKING
 
 from xla_bench.cli.parser import Parser
-from xla_bench.errors import InputError
+from xla_bench.system.errors import InputError
 
 if TYPE_CHECKING:
-    from xla_bench.engines.job import Job
-    from xla_bench.machine.targets import Target
+    from xla_bench.devices.targets import Target
+    from xla_bench.jobs.job import Job
 
 
 def add_target_flag(parser: Parser) -> None:
@@ -24,7 +24,7 @@ def add_target_flag(parser: Parser) -> None:
 
 
 def targets_from(args: argparse.Namespace) -> list["Target"]:
-    from xla_bench.machine.targets import find_target
+    from xla_bench.devices.targets import find_target
 
     targets = list(dict.fromkeys(find_target(name) for names in args.targets for name in names.split(",")))
     if len({target.name for target in targets}) < len(targets):

@@ -18,7 +18,7 @@ from xla_bench.cli.output import print_record
 from xla_bench.cli.parser import Parser, one_of
 from xla_bench.cli.progress import say, showing_progress
 from xla_bench.cli.verdict_flags import add_threshold_flags, thresholds_from
-from xla_bench.errors import ExitStatus, InputError, XlaBenchError
+from xla_bench.system.errors import ExitStatus, InputError, XlaBenchError
 
 _METRICS = ("wall_time", "runner_time", "device_time", "compile_time", "planned_memory", "peak_memory", "kernel_count")
 
@@ -45,13 +45,13 @@ def main(args: argparse.Namespace) -> ExitStatus:
     from xla_bench.experiments.commands import flag_word
     from xla_bench.experiments.flag_values import named_values, ready_values
     from xla_bench.experiments.tune import tune
-    from xla_bench.files import write_whole
+    from xla_bench.installs.jax_releases import backend_here
     from xla_bench.reports.experiments import tuning_document, tuning_tables
     from xla_bench.reports.markdown import render_markdown
     from xla_bench.results.folder import claim_folder
     from xla_bench.results.store import to_json
     from xla_bench.suites.reserving import reserving
-    from xla_bench.toolchain.jax_releases import backend_here
+    from xla_bench.system.files import write_whole
 
     job = only_job(args, "tune")
     values = named_values(args.search) or ready_values(backend_here((job.target or job.runtime).backend))

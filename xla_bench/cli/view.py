@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from xla_bench.cli.parser import Parser, integer_from
-from xla_bench.errors import ExitStatus, InputError
+from xla_bench.system.errors import ExitStatus, InputError
 
 _HIGHEST_PORT = 65535
 

@@ -3,13 +3,13 @@
 import dataclasses
 import os
 
-from xla_bench.engines.job import Job, Runtime
-from xla_bench.errors import XlaBenchError
-from xla_bench.extras.optional import has_extra, how_to_get, require_extra
-from xla_bench.machine.cpu import last_level_cache_bytes
-from xla_bench.machine.gpus import Device
-from xla_bench.machine.visibility import visible_devices
+from xla_bench.devices.cpu import last_level_cache_bytes
+from xla_bench.devices.gpus import Device
+from xla_bench.devices.visibility import visible_devices
+from xla_bench.installs.optional import has_extra, how_to_get, require_extra
+from xla_bench.jobs.job import Job, Runtime
 from xla_bench.results.model import Notice
+from xla_bench.system.errors import XlaBenchError
 from xla_bench.toolchain.rocm import find_rocm
 
 _LARGEST_GPU_CACHE = 256 << 20  # an MI300X's

@@ -17,8 +17,8 @@ import psutil
 
 from xla_bench.engines.failures import JobFailed
 from xla_bench.engines.log import Log
-from xla_bench.errors import InputError, XlaBenchError
-from xla_bench.units import format_bytes
+from xla_bench.system.errors import InputError, XlaBenchError
+from xla_bench.system.units import format_bytes
 
 _POLL_SECONDS = 0.25
 _LONGEST_LINE = 256_000_000

@@ -10,17 +10,17 @@ from types import NoneType
 
 import msgspec
 
+from xla_bench.devices.memory import available_memory
 from xla_bench.engines import accelerators
 from xla_bench.engines.environment import cache_warnings, flags_in_force, recorded_environment
 from xla_bench.engines.failures import JobFailed
-from xla_bench.engines.job import Job, JobFiles, Progress
 from xla_bench.engines.worker_link import WorkerLink
-from xla_bench.errors import XlaBenchError
-from xla_bench.files import replacing, write_whole
-from xla_bench.machine.memory import available_memory
+from xla_bench.jobs.job import Job, JobFiles, Progress
 from xla_bench.programs.program import Program
 from xla_bench.results.model import Notice, Setup
-from xla_bench.units import format_bytes
+from xla_bench.system.errors import XlaBenchError
+from xla_bench.system.files import replacing, write_whole
+from xla_bench.system.units import format_bytes
 from xla_bench.version import VERSION
 
 _MOST_PROFILER_BYTES = 2_000_000_000

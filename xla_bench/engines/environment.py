@@ -4,10 +4,10 @@ import os
 import re
 import shlex
 
-from xla_bench.engines.job import Runtime
-from xla_bench.errors import InputError
-from xla_bench.machine.visibility import choosing
+from xla_bench.devices.visibility import choosing
+from xla_bench.jobs.job import Runtime
 from xla_bench.results.model import Notice
+from xla_bench.system.errors import InputError
 
 _TUNING = re.compile(
     r"(XLA|JAX|TF|NCCL|RCCL|TPU|LIBTPU|CUDA|HIP|ROCR|HSA|OMP|MKL|OPENBLAS|ONEDNN|MALLOC)_\w+|LD_PRELOAD|GLIBC_TUNABLES"

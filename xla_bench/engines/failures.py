@@ -1,7 +1,7 @@
 """How a job can fail without stopping the others."""
 
-from xla_bench.errors import ExitStatus, XlaBenchError
 from xla_bench.results.model import INPUT_ERROR_KINDS
+from xla_bench.system.errors import ExitStatus, XlaBenchError
 
 
 class JobFailed(XlaBenchError):

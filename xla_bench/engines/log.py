@@ -4,8 +4,8 @@ import contextlib
 import sys
 from pathlib import Path
 
-from xla_bench.files import write_error
-from xla_bench.text import printable
+from xla_bench.system.files import write_error
+from xla_bench.system.text import printable
 
 MAX_LOG_BYTES = 16_000_000
 _TAIL_BYTES = 256_000

@@ -13,7 +13,7 @@ import msgspec
 from xla_bench.engines.child import Child, Overdue
 from xla_bench.engines.environment import child_environment
 from xla_bench.engines.failures import JobFailed
-from xla_bench.engines.job import Progress, Runtime
+from xla_bench.jobs.job import Progress, Runtime
 
 _BOOT_SCRIPT = Path(__file__).parent.parent / "worker" / "boot.py"
 _REPLY_MARK = b"@xla-bench "

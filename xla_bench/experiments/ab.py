@@ -10,16 +10,16 @@ from pathlib import Path
 
 import msgspec
 
-from xla_bench.engines.job import Job, Progress, prefixed
 from xla_bench.experiments.duel import Duel
 from xla_bench.experiments.pairs import SIDES, Pair, SideFailed
 from xla_bench.experiments.stopping import DEFAULT_MAX_TIME, StoppingRule, has_verdict
 from xla_bench.experiments.terms import Terms, equal_terms
-from xla_bench.files import write_whole
+from xla_bench.jobs.job import Job, Progress, prefixed
 from xla_bench.results.comparison import COMPARISON_FILE, Comparison, Comparisons
 from xla_bench.results.model import SCHEMA_VERSION, Benchmark, Notice
 from xla_bench.results.store import to_json
 from xla_bench.results.writer import ResultWriter
+from xla_bench.system.files import write_whole
 from xla_bench.verdicts.compare import geometric_means
 from xla_bench.verdicts.differences import setup_differences
 from xla_bench.verdicts.explain import explained

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import msgspec
 
-from xla_bench.engines.job import Progress
+from xla_bench.devices.probe import describe_machine
 from xla_bench.experiments.ab import Outcome, comparisons_of
 from xla_bench.experiments.bisect_record import Bisection, Journal, Step
 from xla_bench.experiments.bisection import Boundary, find_boundary
 from xla_bench.experiments.commands import command_for, flag_word
 from xla_bench.experiments.probes import METRIC_FOR, Prober, Skip, halfway
-from xla_bench.machine.probe import describe_machine
+from xla_bench.jobs.job import Progress
 from xla_bench.results.model import SCHEMA_VERSION
 
 

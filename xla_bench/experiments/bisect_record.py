@@ -7,12 +7,12 @@ from pathlib import Path
 
 import msgspec
 
-from xla_bench.errors import ExitStatus
-from xla_bench.files import write_whole
-from xla_bench.machine.description import Machine, Record
+from xla_bench.devices.description import Machine, Record
 from xla_bench.results.comparison import Comparisons
 from xla_bench.results.folder import DEFAULT_PARENT, claim_folder
 from xla_bench.results.store import to_json
+from xla_bench.system.errors import ExitStatus
+from xla_bench.system.files import write_whole
 
 
 class Step(Record, frozen=True, kw_only=True):

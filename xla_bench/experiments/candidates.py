@@ -9,13 +9,13 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from xla_bench.engines.job import Job, Progress, Runtime
-from xla_bench.errors import InputError, XlaBenchError
+from xla_bench.installs.jax_releases import UnavailableRelease, python_for_jax, releases_between
+from xla_bench.jobs.job import Job, Progress, Runtime
+from xla_bench.system.errors import InputError, XlaBenchError
 from xla_bench.toolchain.bazel_command import BuildOptions
 from xla_bench.toolchain.bazel_run import BuildFailed
 from xla_bench.toolchain.building import runner_for_ref
 from xla_bench.toolchain.configuration import require_configuration
-from xla_bench.toolchain.jax_releases import UnavailableRelease, python_for_jax, releases_between
 from xla_bench.toolchain.sources import commits_between
 
 # The candidate is at fault, not the network or the disk.

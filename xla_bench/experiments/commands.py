@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 
 from xla_bench.engines.environment import flags_in_force
-from xla_bench.engines.job import Job
+from xla_bench.jobs.job import Job
 
 
 def command_for(command: str, job: Job, more: Sequence[str]) -> str:

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import msgspec
 
-from xla_bench.engines.job import Job, JobFiles, Progress
 from xla_bench.experiments.interleave import log_ratio
 from xla_bench.experiments.output_watch import OutputWatch
 from xla_bench.experiments.pairs import SIDES, Pair, SideFailed, live_pair, pair_in_turn
 from xla_bench.experiments.steady_ops import steady_ops
 from xla_bench.experiments.terms import Terms, why_not_together
+from xla_bench.jobs.job import Job, JobFiles, Progress
 from xla_bench.measure.measurement import Measurement, benchmark_of
 from xla_bench.measure.profile import with_ops_of_command_buffers
 from xla_bench.results.model import MAIN_TIMES, Benchmark

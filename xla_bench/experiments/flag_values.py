@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from xla_bench.errors import InputError
+from xla_bench.system.errors import InputError
 
 MAX_VALUES = 200
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from xla_bench.engines.job import JobFiles
 from xla_bench.experiments.terms import Terms
+from xla_bench.jobs.job import JobFiles
 from xla_bench.results.model import Notice
 from xla_bench.verdicts.outputs import OutputCheck, check_outputs
 

@@ -4,16 +4,16 @@ import dataclasses
 import math
 from pathlib import Path
 
-from xla_bench.engines.job import Job, Progress, Sampling, prefixed
-from xla_bench.errors import InputError
 from xla_bench.experiments.ab import Outcome, Plan, on_equal_terms, settle
 from xla_bench.experiments.bisect_record import Step
 from xla_bench.experiments.candidates import UNUSABLE, Candidates
 from xla_bench.experiments.pairs import SIDES
 from xla_bench.experiments.terms import portable_job
+from xla_bench.jobs.job import Job, Progress, Sampling, prefixed
 from xla_bench.measure.jobs import measure_job
 from xla_bench.results.folder import file_stem
 from xla_bench.results.writer import ResultWriter
+from xla_bench.system.errors import InputError
 
 METRIC_FOR = {"memory": "planned_memory", "outputs": "planned_memory"}
 _SAYS_NOTHING_OF_THE_RELEASE = ("unreadable", "input", "setup")

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from xla_bench.engines.embedded import Description, Session, open_session
 from xla_bench.engines.failures import JobFailed
-from xla_bench.engines.job import Arguments, Job, JobFiles, Progress
-from xla_bench.errors import InputError
+from xla_bench.installs.jax_releases import backend_here
+from xla_bench.jobs.job import Arguments, Job, JobFiles, Progress
 from xla_bench.results.model import Notice
-from xla_bench.toolchain.jax_releases import backend_here
+from xla_bench.system.errors import InputError
 
 # Above this, writing the arguments to disk costs too much, and the sides share only their seed.
 _MOST_SHARED_ELEMENTS = 500_000_000

@@ -6,8 +6,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from xla_bench.engines.job import Job, Progress, prefixed
-from xla_bench.errors import InputError
+from xla_bench.devices.description import Record
 from xla_bench.experiments import racing
 from xla_bench.experiments.ab import Plan, compare_now, on_equal_terms
 from xla_bench.experiments.commands import command_for, flag_word
@@ -16,10 +15,11 @@ from xla_bench.experiments.interleave import log_ratio
 from xla_bench.experiments.pairs import SIDES, SideFailed
 from xla_bench.experiments.racing import Disqualified, Entry, Setting
 from xla_bench.experiments.terms import Terms
-from xla_bench.machine.description import Record
+from xla_bench.jobs.job import Job, Progress, prefixed
 from xla_bench.results.comparison import Comparisons
 from xla_bench.results.model import SCHEMA_VERSION, Notice
 from xla_bench.results.writer import ResultWriter
+from xla_bench.system.errors import InputError
 
 
 class Trial(Record, frozen=True, kw_only=True):

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from xla_bench.devices import gpus
+from xla_bench.devices.cgroups import ROOT, read_number, read_setting
+from xla_bench.devices.queries import ask
 from xla_bench.health.checkup import Finding, error, warning
-from xla_bench.machine import gpus
-from xla_bench.machine.cgroups import ROOT, read_number, read_setting
-from xla_bench.machine.queries import ask
 
 # Where a machine is checked against expectations, these say that it is broken.
 FAULTS = ("tool_failed", "gpu_unlisted", "gpu_memory_errors", "gpu_throttled", "gpu_permission")

@@ -4,18 +4,18 @@ import re
 import shutil
 from collections.abc import Iterator
 
-from xla_bench.errors import XlaBenchError
+from xla_bench.devices.cpu import usable_cores
+from xla_bench.devices.memory import total_memory
+from xla_bench.devices.queries import ask
 from xla_bench.health.checkup import Finding, Software, warning
-from xla_bench.machine.cpu import usable_cores
-from xla_bench.machine.memory import total_memory
-from xla_bench.machine.queries import ask
+from xla_bench.system.errors import XlaBenchError
+from xla_bench.system.units import format_bytes
 from xla_bench.toolchain import bazel, bazel_command
 from xla_bench.toolchain.building import current_runner
 from xla_bench.toolchain.compilers import OLDEST_SUPPORTED, find_compiler
 from xla_bench.toolchain.configuration import Configuration, saved_configuration
 from xla_bench.toolchain.rocm import find_rocm
 from xla_bench.toolchain.sources import PINNED_BAZEL_VERSION
-from xla_bench.units import format_bytes
 
 
 def examine_build_tools() -> Iterator[Software | Finding]:

@@ -1,6 +1,6 @@
 """What `doctor` found, as `--format=json` prints it."""
 
-from xla_bench.machine.description import Machine, Record
+from xla_bench.devices.description import Machine, Record
 
 
 class Finding(Record, frozen=True, kw_only=True):

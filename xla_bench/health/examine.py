@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 import msgspec
 
+from xla_bench.devices.gpus import find_accelerators
+from xla_bench.devices.probe import describe_machine
 from xla_bench.health.accelerators import FAULTS, accelerator_findings, expectation_findings
 from xla_bench.health.build_tools import examine_build_tools
 from xla_bench.health.checkup import Checkup, Finding, Software
 from xla_bench.health.host import host_findings
 from xla_bench.health.jax_install import examine_jax
-from xla_bench.machine.gpus import find_accelerators
-from xla_bench.machine.probe import describe_machine
 from xla_bench.results.model import SCHEMA_VERSION
 
 

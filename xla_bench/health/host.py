@@ -8,11 +8,11 @@ from pathlib import Path
 
 import psutil
 
+from xla_bench.devices import cpu
+from xla_bench.devices.cgroups import ROOT, cpu_quota, read_setting
+from xla_bench.devices.memory import available_memory, total_memory
 from xla_bench.health.checkup import Finding, warning
-from xla_bench.machine import cpu
-from xla_bench.machine.cgroups import ROOT, cpu_quota, read_setting
-from xla_bench.machine.memory import available_memory, total_memory
-from xla_bench.units import format_bytes
+from xla_bench.system.units import format_bytes
 
 _WATCH_SECONDS = 0.3
 _BUSY_SHARE = 0.15

@@ -8,9 +8,9 @@ import re
 import sys
 from collections.abc import Iterator
 
-from xla_bench.extras.optional import fits_jaxlib, has_extra, how_to_get, installed_version
+from xla_bench.devices.queries import ask
 from xla_bench.health.checkup import Finding, Software, error, warning
-from xla_bench.machine.queries import ask
+from xla_bench.installs.optional import fits_jaxlib, has_extra, how_to_get, installed_version
 from xla_bench.version import VERSION
 
 _PLUGIN = re.compile(r"jax-\w+-(plugin|pjrt)|libtpu(-nightly)?")

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import msgspec
 
+from xla_bench.devices.description import Cpu, Machine, Record
 from xla_bench.health.checkup import Checkup
-from xla_bench.machine.description import Cpu, Machine, Record
 from xla_bench.reports.document import Document, Facts, Heading, Paragraph
 from xla_bench.results.model import Column, Table
-from xla_bench.units import format_bytes
+from xla_bench.system.units import format_bytes
 
 
 def checkup_document(checkup: Checkup) -> Document:

@@ -7,11 +7,11 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from xla_bench.errors import XlaBenchError
 from xla_bench.history.entry import Entry, Origin, entry_of, target_of
 from xla_bench.history.series import FAR, Series, by_benchmark, by_track
 from xla_bench.history.store import load_entries, load_run
 from xla_bench.results.model import Notice, Result
+from xla_bench.system.errors import XlaBenchError
 from xla_bench.verdicts.intervals import RunNoise
 
 RUNS_FOR_LEVEL = 30

@@ -6,9 +6,9 @@ import hashlib
 
 import msgspec
 
-from xla_bench.errors import InputError
-from xla_bench.machine.description import Cpu, Machine, Record
+from xla_bench.devices.description import Cpu, Machine, Record
 from xla_bench.results.model import Benchmark, Result
+from xla_bench.system.errors import InputError
 from xla_bench.verdicts.thresholds import is_exact
 
 HISTORY_VERSION = 1

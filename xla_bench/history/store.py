@@ -12,12 +12,12 @@ from pathlib import Path
 import filelock
 import msgspec
 
-from xla_bench.errors import InputError, XlaBenchError
-from xla_bench.files import decode_text, read_input, replacing, write_error, write_whole
+from xla_bench.devices.description import Record
 from xla_bench.history.entry import HISTORY_VERSION, Entry
-from xla_bench.machine.description import Record
 from xla_bench.results.model import Result
 from xla_bench.results.store import load_result, to_json
+from xla_bench.system.errors import InputError, XlaBenchError
+from xla_bench.system.files import decode_text, read_input, replacing, write_error, write_whole
 
 MARKER_FILE = "history.json"
 RUNS_FOLDER = "runs"

@@ -7,11 +7,11 @@ import threading
 import time
 from collections.abc import Generator
 
+from xla_bench.devices.gpu_state import GpuState, processes_on
+from xla_bench.devices.gpus import Device
 from xla_bench.engines.accelerators import usable_devices
 from xla_bench.engines.embedded import Session, open_session
-from xla_bench.engines.job import Job, JobFiles, Progress
-from xla_bench.machine.gpu_state import GpuState, processes_on
-from xla_bench.machine.gpus import Device
+from xla_bench.jobs.job import Job, JobFiles, Progress
 from xla_bench.measure import ranks
 from xla_bench.measure.gpu_watch import states_under_load, with_gpu_states
 from xla_bench.measure.measurement import Measurement, sampled_metric

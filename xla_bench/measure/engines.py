@@ -1,6 +1,6 @@
 """Which engine measures a job."""
 
-from xla_bench.engines.job import Job
+from xla_bench.jobs.job import Job
 from xla_bench.measure.embedded import measure_embedded
 from xla_bench.measure.measurement import Engine
 

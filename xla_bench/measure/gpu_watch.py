@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from xla_bench.machine.gpu_state import GpuState, read_states
-from xla_bench.machine.gpus import Device
+from xla_bench.devices.gpu_state import GpuState, read_states
+from xla_bench.devices.gpus import Device
 from xla_bench.measure.measurement import Measurement
 from xla_bench.results.model import Cell, Column, Notice, Table
 

@@ -12,19 +12,19 @@ import statistics
 import time
 from collections.abc import Generator, Iterator
 
+from xla_bench.devices.gpu_state import processes_on
 from xla_bench.engines.failures import JobFailed
 from xla_bench.engines.hlo_runner.dump import Dump
 from xla_bench.engines.hlo_runner.flags import XSPACE_FLAG
 from xla_bench.engines.hlo_runner.session import Launch, RunnerSession, open_runner
-from xla_bench.engines.job import Job, JobFiles, Progress
-from xla_bench.errors import XlaBenchError
-from xla_bench.machine.gpu_state import processes_on
+from xla_bench.jobs.job import Job, JobFiles, Progress
 from xla_bench.measure.kernels import list_kernels, read_graph, work_of
 from xla_bench.measure.measurement import Measurement, OpProfile, exact_metric, sampled_metric
 from xla_bench.measure.profile import NO_COMMAND_BUFFERS
 from xla_bench.measure.quality import sample_warnings
 from xla_bench.measure.sampling import MOST_SAMPLES, TARGET_PRECISION, precision
 from xla_bench.results.model import Metric, Notice
+from xla_bench.system.errors import XlaBenchError
 from xla_bench.trace.run_profile import RunProfile, read_run_profile
 
 _FIRST_SAMPLES = 10

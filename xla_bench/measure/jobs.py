@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from xla_bench.engines.failures import JobFailed
-from xla_bench.engines.job import Job, JobFiles, Progress, prefixed
+from xla_bench.jobs.job import Job, JobFiles, Progress, prefixed
 from xla_bench.measure.engines import engine_for
 from xla_bench.measure.measurement import Measurement, benchmark_of
 from xla_bench.results.model import MAIN_TIMES, Benchmark

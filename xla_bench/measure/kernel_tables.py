@@ -4,7 +4,7 @@ import dataclasses
 import heapq
 from collections.abc import Iterator
 
-from xla_bench.machine.device_specs import DeviceSpec
+from xla_bench.devices.device_specs import DeviceSpec
 from xla_bench.measure.kernels import Kernel, entry_of
 from xla_bench.results.model import Cell, Column, Table
 from xla_bench.trace.hlo_graph import HloGraph, Place

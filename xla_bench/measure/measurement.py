@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable, Generator, Sequence
 
 from xla_bench.engines.failures import JobFailed
-from xla_bench.engines.job import Job, JobFiles, Progress
+from xla_bench.jobs.job import Job, JobFiles, Progress
 from xla_bench.results.model import Benchmark, Metric, Module, Notice, Op, Setup, Table
 
 

@@ -5,11 +5,11 @@ import statistics
 
 from xla_bench.engines.embedded import Session, open_session
 from xla_bench.engines.failures import JobFailed
-from xla_bench.engines.job import Job, JobFiles, Progress
-from xla_bench.errors import XlaBenchError
+from xla_bench.jobs.job import Job, JobFiles, Progress
 from xla_bench.measure.measurement import Measurement, OpProfile, sampled_metric
 from xla_bench.results.model import Notice, Op
-from xla_bench.units import format_seconds
+from xla_bench.system.errors import XlaBenchError
+from xla_bench.system.units import format_seconds
 
 NO_COMMAND_BUFFERS = "--xla_gpu_enable_command_buffer="
 _MOST_RUNS = 10

@@ -11,7 +11,7 @@ import psutil
 
 from xla_bench.measure.sampling import median_interval, precision
 from xla_bench.results.model import Notice
-from xla_bench.units import format_seconds
+from xla_bench.system.units import format_seconds
 
 _NOISY_PRECISION = 0.03
 _FEW_SAMPLES = 5

@@ -8,11 +8,11 @@ from collections import defaultdict
 import msgspec
 
 from xla_bench.engines.embedded import Session
-from xla_bench.engines.job import JobFiles
-from xla_bench.files import write_whole
+from xla_bench.jobs.job import JobFiles
 from xla_bench.measure.measurement import Measurement, OpProfile, sampled_metric
 from xla_bench.results.model import Cell, Column, Metric, Op, Table
 from xla_bench.results.store import to_json
+from xla_bench.system.files import write_whole
 
 _COLUMNS = [
     Column(key="rank", label="rank", unit="count"),

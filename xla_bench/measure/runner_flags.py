@@ -10,12 +10,12 @@ from pathlib import Path
 from xla_bench.engines.embedded import Description, Session, open_session
 from xla_bench.engines.failures import JobFailed
 from xla_bench.engines.hlo_runner.flags import VALUES_LOG, XSPACE_FLAG, flag_values
-from xla_bench.engines.job import Job, JobFiles, Progress
 from xla_bench.engines.log import Log
-from xla_bench.files import replacing
+from xla_bench.jobs.job import Job, JobFiles, Progress
 from xla_bench.measure.embedded import measure_embedded
 from xla_bench.measure.measurement import Engine, Measurement
 from xla_bench.results.model import Notice
+from xla_bench.system.files import replacing
 
 _MOST_SHOWN = 10_000  # of a larger array, only the edges
 

@@ -5,7 +5,7 @@ import math
 import statistics
 from collections.abc import Callable, Sequence
 
-from xla_bench.engines.job import Sampling
+from xla_bench.jobs.job import Sampling
 
 TARGET_PRECISION = 0.01  # half the width of the median's 95% interval, as a share of the median
 MOST_SAMPLES = 5_000

@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from xla_bench.errors import InputError
-from xla_bench.files import read_input
+from xla_bench.system.errors import InputError
+from xla_bench.system.files import read_input
 
 MAX_MODULE_BYTES = 2_000_000_000  # protobuf's own limit
 

@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from xla_bench.errors import InputError
-from xla_bench.files import decode_text, read_input, read_stream
 from xla_bench.programs.folders import MAX_MODULE_BYTES, module_files, name_for
 from xla_bench.programs.program import Program
 from xla_bench.programs.text import find_modules
+from xla_bench.system.errors import InputError
+from xla_bench.system.files import decode_text, read_input, read_stream
 
 STANDARD_INPUT = "-"
 

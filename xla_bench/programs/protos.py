@@ -7,9 +7,9 @@ from typing import Any
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
-from xla_bench.errors import InputError
 from xla_bench.programs import literals
 from xla_bench.programs.schemas import message_type, read_varint
+from xla_bench.system.errors import InputError
 
 # Where two could parse the same bytes, the one that keeps more comes first.
 _MESSAGES = ("HloSnapshot", "HloUnoptimizedSnapshot", "HloProto", "HloModuleProto")

@@ -12,7 +12,7 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-from xla_bench.errors import XlaBenchError
+from xla_bench.system.errors import XlaBenchError
 
 _HLO_FILE = "xla/service/hlo.proto"
 _LENGTH_DELIMITED = 2

@@ -16,9 +16,9 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from xla_bench.errors import InputError, XlaBenchError
 from xla_bench.history.store import MARKER_FILE, PRUNED_FOLDER, RUNS_FOLDER, check_marker, remove_pruned, start_history
 from xla_bench.publish.site import FILES_PAGE, SITE_PARTS, refuse_foreign_files, site_files, write_files_page
+from xla_bench.system.errors import InputError, XlaBenchError
 
 REMOTE = "origin"
 ATTEMPTS = 20

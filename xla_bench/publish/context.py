@@ -9,10 +9,10 @@ from typing import Any
 
 import msgspec
 
-from xla_bench.errors import InputError
-from xla_bench.files import read_input
 from xla_bench.history.entry import Origin
 from xla_bench.results.model import Revision
+from xla_bench.system.errors import InputError
+from xla_bench.system.files import read_input
 
 _GITHUB = "https://github.com"
 _USUAL_MAIN_BRANCHES = ("main", "master")

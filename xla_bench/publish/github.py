@@ -11,8 +11,8 @@ from typing import TypeVar
 
 import msgspec
 
-from xla_bench.errors import XlaBenchError
 from xla_bench.publish.http import NoReply, Patience, Reply, send
+from xla_bench.system.errors import XlaBenchError
 
 MAX_COMMENT_BYTES = 65_536
 MAX_PAGES = 1_000

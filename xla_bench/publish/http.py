@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 import msgspec
 import urllib3
 
-from xla_bench.errors import XlaBenchError
+from xla_bench.system.errors import XlaBenchError
 from xla_bench.version import VERSION
 
 ATTEMPTS = 5

@@ -6,14 +6,14 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from xla_bench.errors import InputError
 from xla_bench.history import store
 from xla_bench.history.baseline import NoBaseline, find_baseline
 from xla_bench.history.entry import Entry, Origin, entry_of
 from xla_bench.publish.branch import Destination, fetch_site, push_site
 from xla_bench.publish.site import INDEX_PAGE, add_run, check_folder, rebuild_pages, write_files_page
 from xla_bench.reports.subject import Subject, judged_by
-from xla_bench.units import format_bytes
+from xla_bench.system.errors import InputError
+from xla_bench.system.units import format_bytes
 
 
 @dataclasses.dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 import statistics
 
-from xla_bench.errors import InputError
 from xla_bench.results.model import Metric, Result
 from xla_bench.results.store import to_json
+from xla_bench.system.errors import InputError
 
 
 def render_action_benchmark(result: Result, better: str) -> str:

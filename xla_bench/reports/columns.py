@@ -4,7 +4,7 @@ from rich.cells import cell_len, chop_cells
 
 from xla_bench.reports.document import cell_text, filled_columns
 from xla_bench.results.model import Column, Table
-from xla_bench.text import printable
+from xla_bench.system.text import printable
 
 _GAP = "  "
 _READABLE, _NARROWEST_NAME, _NARROWEST_TEXT = 28, 24, 12

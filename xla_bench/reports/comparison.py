@@ -7,7 +7,7 @@ import msgspec
 from xla_bench.reports.document import Document, Heading, Paragraph, Verbatim
 from xla_bench.results.comparison import Comparison, Comparisons, Difference, OpChange
 from xla_bench.results.model import Cell, Column, Notice, Table
-from xla_bench.units import format_quantity
+from xla_bench.system.units import format_quantity
 
 DEFAULT_DIFF_LINES = 40
 _WORST_FIRST = ("wrong_output", "regressed", "failed", "missing", "improved", "inconclusive", "unchanged")

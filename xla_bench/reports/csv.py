@@ -5,7 +5,7 @@ import io
 from collections.abc import Mapping
 
 from xla_bench.results.model import Cell, Table
-from xla_bench.text import printable
+from xla_bench.system.text import printable
 
 
 def render_csv(tables: Mapping[str, Table]) -> str:

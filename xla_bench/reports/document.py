@@ -3,8 +3,8 @@
 import dataclasses
 
 from xla_bench.results.model import Cell, Column, Table
-from xla_bench.text import printable
-from xla_bench.units import format_quantity
+from xla_bench.system.text import printable
+from xla_bench.system.units import format_quantity
 
 
 @dataclasses.dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from xla_bench.errors import InputError
 from xla_bench.reports.action_benchmark import render_action_benchmark
 from xla_bench.reports.comparison import comparison_document, comparison_tables
 from xla_bench.reports.csv import render_csv
@@ -14,6 +13,7 @@ from xla_bench.reports.subject import Subject
 from xla_bench.reports.xla_ci import render_xla_ci
 from xla_bench.results.model import Result, Table
 from xla_bench.results.store import to_json
+from xla_bench.system.errors import InputError
 
 
 def render(subject: Subject, format: str, top: int) -> str:

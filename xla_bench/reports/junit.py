@@ -8,8 +8,8 @@ from xla_bench.reports.outcome import Problem, describe_change, outcome_of
 from xla_bench.reports.subject import Subject
 from xla_bench.results.comparison import Comparison
 from xla_bench.results.model import MAIN_TIMES, Benchmark
-from xla_bench.text import printable
-from xla_bench.units import format_quantity
+from xla_bench.system.text import printable
+from xla_bench.system.units import format_quantity
 
 _SUITE = "xla-bench"
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}

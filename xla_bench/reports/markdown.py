@@ -13,7 +13,7 @@ from xla_bench.reports.document import (
     filled_columns,
 )
 from xla_bench.results.model import Table
-from xla_bench.text import printable
+from xla_bench.system.text import printable
 
 # An underscore between letters is no emphasis, and op names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]|(?<= )#+$")

@@ -7,7 +7,7 @@ import msgspec
 
 from xla_bench.reports.document import Document, Facts, Heading, Paragraph, Verbatim
 from xla_bench.results.model import MAIN_TIMES, Benchmark, Cell, Column, Metric, Op, Result, Table
-from xla_bench.units import format_quantity
+from xla_bench.system.units import format_quantity
 
 _MEMORY_PARTS = {"argument_bytes": "arguments", "output_bytes": "outputs", "temp_bytes": "temporary"}
 _RATES = {"bytes_accessed": "B/s", "flops": "FLOP/s"}

@@ -4,13 +4,13 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from xla_bench.errors import XlaBenchError
-from xla_bench.files import write_whole
 from xla_bench.reports.markdown import render_markdown
 from xla_bench.reports.result import result_document
 from xla_bench.results.folder import claim_folder
 from xla_bench.results.model import Result
 from xla_bench.results.writer import ResultWriter
+from xla_bench.system.errors import XlaBenchError
+from xla_bench.system.files import write_whole
 
 _MARKDOWN_ROWS = 30
 

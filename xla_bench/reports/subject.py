@@ -6,14 +6,14 @@ from pathlib import Path
 
 import msgspec
 
-from xla_bench.errors import InputError
+from xla_bench.devices.description import Machine
 from xla_bench.history.baseline import Baseline, load_baseline
 from xla_bench.history.store import is_history
-from xla_bench.machine.description import Machine
 from xla_bench.reports.trace import for_reading
 from xla_bench.results.comparison import COMPARISON_FILE, Comparisons
 from xla_bench.results.model import SCHEMA_VERSION, Benchmark, Notice, Result
 from xla_bench.results.store import RESULT_FILE, load_record, load_result, result_file
+from xla_bench.system.errors import InputError
 from xla_bench.trace.analysis import Query, analyze_trace, select_profiles
 from xla_bench.trace.discovery import find_profiles
 from xla_bench.verdicts.compare import compare_results

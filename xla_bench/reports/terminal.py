@@ -8,7 +8,7 @@ from rich.text import Text
 from xla_bench.reports.columns import lay_out
 from xla_bench.reports.document import Document, Facts, Heading, Paragraph, Verbatim
 from xla_bench.results.model import Table
-from xla_bench.text import printable
+from xla_bench.system.text import printable
 
 _STYLES = {"plain": "", "quiet": "dim", "good": "green", "warning": "yellow", "error": "bold red"}
 _PIPE_WIDTH = 200

@@ -3,9 +3,9 @@
 import os
 import re
 
-from xla_bench.errors import InputError
 from xla_bench.results.model import Benchmark, Result
 from xla_bench.results.store import to_json
+from xla_bench.system.errors import InputError
 
 _GPU_BACKENDS = ("cuda", "rocm", "gpu")
 _GPU_NAMES = {

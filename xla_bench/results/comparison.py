@@ -1,8 +1,8 @@
 """The comparison file's types: what `compare` and `ab` print."""
 
-from xla_bench.errors import ExitStatus
-from xla_bench.machine.description import Record
+from xla_bench.devices.description import Record
 from xla_bench.results.model import Notice
+from xla_bench.system.errors import ExitStatus
 
 COMPARISON_FILE = "comparison.json"
 

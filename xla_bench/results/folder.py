@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from xla_bench.files import write_error
+from xla_bench.system.files import write_error
 
 DEFAULT_PARENT = Path("xla-bench-out")
 _CLAIM_FILE = ".xla-bench"

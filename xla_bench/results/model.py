@@ -8,8 +8,8 @@ import statistics
 from collections.abc import Sequence
 from typing import Self
 
-from xla_bench.errors import ExitStatus
-from xla_bench.machine.description import Machine, Record
+from xla_bench.devices.description import Machine, Record
+from xla_bench.system.errors import ExitStatus
 
 SCHEMA_VERSION = 1
 

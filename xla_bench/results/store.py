@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from xla_bench.errors import InputError
-from xla_bench.files import decode_text, read_input, write_whole
 from xla_bench.results.model import SCHEMA_VERSION, Benchmark, Result
+from xla_bench.system.errors import InputError
+from xla_bench.system.files import decode_text, read_input, write_whole
 
 RESULT_FILE = "result.json"
 PARTS_FOLDER = "finished"

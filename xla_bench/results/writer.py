@@ -8,12 +8,12 @@ from pathlib import Path
 
 import msgspec
 
-from xla_bench.files import write_whole
-from xla_bench.machine.probe import describe_machine
+from xla_bench.devices.probe import describe_machine
 from xla_bench.results.folder import unique_stem
 from xla_bench.results.model import Benchmark, Result
 from xla_bench.results.revision import current_revision
 from xla_bench.results.store import PARTS_FOLDER, save_result, to_json
+from xla_bench.system.files import write_whole
 
 # Rewriting the whole file costs more as it grows, so it gets at most this share of the time.
 _REWRITE_SHARE = 0.02

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import urllib3
 
-from xla_bench.errors import XlaBenchError
-from xla_bench.files import replacing
 from xla_bench.programs.folders import MAX_MODULE_BYTES
 from xla_bench.suites.model import Download
-from xla_bench.toolchain.places import cache_folder
-from xla_bench.units import format_bytes
+from xla_bench.system.errors import XlaBenchError
+from xla_bench.system.files import replacing
+from xla_bench.system.places import cache_folder
+from xla_bench.system.units import format_bytes
 
 _SILENT_SECONDS = 60
 _LONGEST_SECONDS = 3600

@@ -13,7 +13,7 @@ from xla_bench.results.comparison import Comparison, Comparisons, Difference
 from xla_bench.results.model import SCHEMA_VERSION, Benchmark, Notice, Result
 from xla_bench.results.store import load_result, result_file
 from xla_bench.suites.manifest import Limits, Manifest
-from xla_bench.units import format_quantity
+from xla_bench.system.units import format_quantity
 from xla_bench.verdicts.compare import compare_results, geometric_means
 from xla_bench.verdicts.thresholds import Thresholds
 

@@ -6,15 +6,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from xla_bench.llama import cases
-from xla_bench.llama.catalog import short_name
-from xla_bench.llama.offline import offline_benchmarks
-from xla_bench.llama.study import Study
 from xla_bench.results.model import Benchmark
 from xla_bench.suites import values
 from xla_bench.suites.mistakes import Mistakes, Place
 from xla_bench.suites.model import LlamaStep
 from xla_bench.suites.plan import PlannedJob
+from xla_bench.workloads.llama import cases
+from xla_bench.workloads.llama.catalog import short_name
+from xla_bench.workloads.llama.offline import offline_benchmarks
+from xla_bench.workloads.llama.study import Study
 
 
 def read_llama(value: object, place: Place, folder: Path, compile_only: bool, mistakes: Mistakes) -> list[LlamaStep]:

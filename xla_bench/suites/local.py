@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 
 import psutil
 
-from xla_bench.engines.job import Progress
+from xla_bench.jobs.job import Progress
 from xla_bench.results.model import Benchmark
 from xla_bench.suites.durations import expected_seconds
 from xla_bench.suites.locks import retry_pause, try_locks

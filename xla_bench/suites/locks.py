@@ -7,7 +7,7 @@ import random
 from collections.abc import Iterable
 from pathlib import Path
 
-from xla_bench.errors import XlaBenchError
+from xla_bench.system.errors import XlaBenchError
 
 LOCK_FOLDER_VARIABLE = "XLA_BENCH_LOCK_DIR"
 # Not TMPDIR, which differs between users and between jobs.

@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from xla_bench.machine.description import Record
+from xla_bench.devices.description import Record
 from xla_bench.programs.program import Program
 from xla_bench.results.model import SCHEMA_VERSION
 from xla_bench.results.store import load_record

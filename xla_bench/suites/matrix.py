@@ -9,9 +9,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from xla_bench.errors import InputError
 from xla_bench.suites.mistakes import Mistakes, Place, suggestion
 from xla_bench.suites.settings import read_setting
+from xla_bench.system.errors import InputError
 
 AXES = ("backend", "engine", "python", "jax", "plugin", "launcher", "hlo_runner", "xla_flags", "environment", "target")
 # `include` may set these too. They are no part of a job's id.

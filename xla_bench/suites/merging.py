@@ -8,9 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from xla_bench.engines.job import JobFiles
-from xla_bench.errors import InputError
-from xla_bench.files import write_error, write_whole
+from xla_bench.jobs.job import JobFiles
 from xla_bench.results.folder import claim_folder, unique_stem
 from xla_bench.results.model import Result
 from xla_bench.results.store import load_result, result_file, to_json
@@ -18,6 +16,8 @@ from xla_bench.suites.ledger import settled
 from xla_bench.suites.manifest import MANIFEST_FILE, Manifest, load_manifest
 from xla_bench.suites.plan import some
 from xla_bench.suites.ready import job_record
+from xla_bench.system.errors import InputError
+from xla_bench.system.files import write_error, write_whole
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from xla_bench.errors import InputError
+from xla_bench.system.errors import InputError
 
 Place = tuple[str | int, ...]  # keys, and positions in lists
 

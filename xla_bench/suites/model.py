@@ -5,11 +5,11 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from xla_bench.llama import cases as llama
 from xla_bench.programs.program import Program
 from xla_bench.results.model import Cell as Value
 from xla_bench.suites.matrix import Cell
 from xla_bench.suites.settings import Layer
+from xla_bench.workloads.llama import cases as llama
 
 
 @dataclasses.dataclass(frozen=True)

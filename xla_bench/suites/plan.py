@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from xla_bench.errors import InputError
-from xla_bench.patterns import name_pattern
 from xla_bench.results.folder import unique_stem
 from xla_bench.results.model import Cell as Value
 from xla_bench.suites.matrix import Cell
 from xla_bench.suites.mistakes import suggestion
 from xla_bench.suites.model import Case, LlamaStep, Source, Suite
 from xla_bench.suites.settings import Layer, Settings, is_python_version, stacked
+from xla_bench.system.errors import InputError
+from xla_bench.system.patterns import name_pattern
 
 MAX_JOBS = 100_000
 

@@ -8,10 +8,10 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from xla_bench.errors import InputError
-from xla_bench.machine import cpu, gpus
-from xla_bench.machine.cgroups import read_setting
-from xla_bench.machine.visibility import visible_devices
+from xla_bench.devices import cpu, gpus
+from xla_bench.devices.cgroups import read_setting
+from xla_bench.devices.visibility import visible_devices
+from xla_bench.system.errors import InputError
 
 _TWO_DEVICES_A_CHIP = ("v3", "7x")
 

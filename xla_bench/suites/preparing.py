@@ -7,13 +7,11 @@ from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, TypeVar
 
+from xla_bench.devices.description import Machine
+from xla_bench.devices.targets import find_target
 from xla_bench.engines.environment import flags_in_force, recorded_environment
 from xla_bench.engines.failures import JobFailed
-from xla_bench.engines.job import Arguments, Job, Progress, Runtime, Sampling
-from xla_bench.errors import XlaBenchError
-from xla_bench.files import read_input
-from xla_bench.machine.description import Machine
-from xla_bench.machine.targets import find_target
+from xla_bench.jobs.job import Arguments, Job, Progress, Runtime, Sampling
 from xla_bench.programs.folders import MAX_MODULE_BYTES
 from xla_bench.programs.loading import programs_in
 from xla_bench.programs.program import Program
@@ -25,6 +23,8 @@ from xla_bench.suites.ready import PLACING, ReadyJob, failed_by, unmeasured
 from xla_bench.suites.reserving import devices_needed
 from xla_bench.suites.runtimes import Toolset, file_stamp, runtime_of
 from xla_bench.suites.settings import Settings
+from xla_bench.system.errors import XlaBenchError
+from xla_bench.system.files import read_input
 from xla_bench.version import VERSION
 
 _ACCELERATORS = ("cuda", "rocm", "tpu")

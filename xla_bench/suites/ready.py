@@ -9,12 +9,9 @@ from pathlib import Path
 
 import msgspec
 
+from xla_bench.devices.description import Machine, Record
 from xla_bench.engines.failures import JobFailed
-from xla_bench.engines.job import Job, JobFiles, Progress
-from xla_bench.errors import InputError, XlaBenchError
-from xla_bench.files import write_whole
-from xla_bench.llama.measuring import measure_case
-from xla_bench.machine.description import Machine, Record
+from xla_bench.jobs.job import Job, JobFiles, Progress
 from xla_bench.measure.jobs import measure_job
 from xla_bench.results.folder import unique_stem
 from xla_bench.results.model import Benchmark, Notice, Setup
@@ -22,6 +19,9 @@ from xla_bench.results.store import load_record, to_json
 from xla_bench.suites.model import LlamaStep
 from xla_bench.suites.plan import PlannedJob
 from xla_bench.suites.pools import Pool
+from xla_bench.system.errors import InputError, XlaBenchError
+from xla_bench.system.files import write_whole
+from xla_bench.workloads.llama.measuring import measure_case
 
 PLACING = re.compile("_VISIBLE_|^TPU_PROCESS_(PORT|ADDRESSES)$")
 

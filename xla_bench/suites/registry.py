@@ -10,12 +10,12 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 
-from xla_bench.errors import InputError
 from xla_bench.programs.loading import load_programs
 from xla_bench.suites import values
 from xla_bench.suites.matrix import Choice
 from xla_bench.suites.model import Absent, Case, Download, Source, Suite, text_digest
 from xla_bench.suites.settings import read_setting
+from xla_bench.system.errors import InputError
 
 # Text needs only the fields' names. A star marks a repeated field.
 _SCHEMA = {

@@ -8,13 +8,13 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from xla_bench.devices.gpus import Device
 from xla_bench.engines.accelerators import usable_devices
 from xla_bench.engines.embedded import open_session
-from xla_bench.engines.job import Job, JobFiles, Progress, Runtime
-from xla_bench.errors import XlaBenchError
-from xla_bench.machine.gpus import Device
+from xla_bench.jobs.job import Job, JobFiles, Progress, Runtime
 from xla_bench.suites.locks import retry_pause, try_locks
 from xla_bench.suites.pools import Slot, cpu_pool, slot_of, waiting_for
+from xla_bench.system.errors import XlaBenchError
 
 # Text without any of these runs on one device, and needs no parser to say so.
 _MANY_DEVICES = re.compile(

@@ -7,10 +7,9 @@ from pathlib import Path
 
 import msgspec
 
-from xla_bench.engines.job import Progress
-from xla_bench.errors import XlaBenchError
-from xla_bench.machine.description import Machine
-from xla_bench.machine.probe import describe_machine
+from xla_bench.devices.description import Machine
+from xla_bench.devices.probe import describe_machine
+from xla_bench.jobs.job import Progress
 from xla_bench.results.model import Benchmark, Result
 from xla_bench.results.writer import ResultWriter
 from xla_bench.suites import durations, slurm
@@ -21,6 +20,7 @@ from xla_bench.suites.plan import Plan
 from xla_bench.suites.preparing import Preparer
 from xla_bench.suites.ready import ReadyJob, job_record, run_job, unmeasured
 from xla_bench.suites.watcher import Watcher
+from xla_bench.system.errors import XlaBenchError
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from xla_bench.engines.hlo_runner.binary import find_runner
 from xla_bench.engines.hlo_runner.choice import choose_engine
-from xla_bench.engines.job import Progress, Runtime
-from xla_bench.errors import XlaBenchError
-from xla_bench.extras import require_extra
+from xla_bench.installs import require_extra
+from xla_bench.installs.jax_releases import python_for_jax
+from xla_bench.jobs.job import Progress, Runtime
 from xla_bench.suites.settings import Settings, is_python_version
-from xla_bench.toolchain.jax_releases import python_for_jax
+from xla_bench.system.errors import XlaBenchError
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from xla_bench.engines.choices import ARGUMENT_MODES, BACKENDS, DEFAULT_TIME_BUDGET, DEFAULT_TIMEOUT
-from xla_bench.machine.targets import TARGET_NAMES, find_target
+from xla_bench.devices.targets import TARGET_NAMES, find_target
+from xla_bench.installs.jax_releases import resolve_release
+from xla_bench.jobs.choices import ARGUMENT_MODES, BACKENDS, DEFAULT_TIME_BUDGET, DEFAULT_TIMEOUT
 from xla_bench.suites import values
-from xla_bench.toolchain.jax_releases import resolve_release
 
 DEFAULT_PROCESSES = 5
 

@@ -13,11 +13,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from xla_bench.devices.probe import describe_machine
 from xla_bench.engines.failures import JobFailed
-from xla_bench.errors import InputError, XlaBenchError
-from xla_bench.extras import require_extra
-from xla_bench.files import write_whole
-from xla_bench.machine.probe import describe_machine
+from xla_bench.installs import require_extra
 from xla_bench.results.model import Benchmark
 from xla_bench.results.store import load_record, to_json
 from xla_bench.suites import slurm_queue
@@ -26,6 +24,8 @@ from xla_bench.suites.ledger import part_file
 from xla_bench.suites.local import Keep
 from xla_bench.suites.ready import ReadyJob, failed_by, run_job
 from xla_bench.suites.watcher import Watcher
+from xla_bench.system.errors import InputError, XlaBenchError
+from xla_bench.system.files import write_whole
 
 _FOLDER = "slurm"
 _ACTIVE_FILE = "active"  # holds the jobs' name while any can be in the queue

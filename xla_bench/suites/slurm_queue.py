@@ -4,7 +4,7 @@ import dataclasses
 import os
 import subprocess
 
-from xla_bench.errors import XlaBenchError
+from xla_bench.system.errors import XlaBenchError
 
 _ANSWER_SECONDS = 120
 _ENDED = (

@@ -8,8 +8,6 @@ import urllib.parse
 from pathlib import Path
 from typing import Any
 
-from xla_bench.errors import InputError
-from xla_bench.files import decode_text, read_input
 from xla_bench.programs.folders import name_for
 from xla_bench.programs.loading import load_programs
 from xla_bench.suites import values
@@ -20,6 +18,8 @@ from xla_bench.suites.model import Case, Download, Source, Suite, text_digest
 from xla_bench.suites.plan import MAX_JOBS, jobs_of
 from xla_bench.suites.settings import KEYS, Layer, read_setting
 from xla_bench.suites.slurm_options import read_slurm_options
+from xla_bench.system.errors import InputError
+from xla_bench.system.files import decode_text, read_input
 
 FORMAT_VERSION = 1
 MAX_SUITE_BYTES = 10_000_000

@@ -11,10 +11,10 @@ import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from xla_bench.errors import InputError, XlaBenchError
-from xla_bench.files import replacing
+from xla_bench.system.errors import InputError, XlaBenchError
+from xla_bench.system.files import replacing
+from xla_bench.system.places import cache_folder
 from xla_bench.toolchain.bazelrc import read_text
-from xla_bench.toolchain.places import cache_folder
 from xla_bench.toolchain.sources import without_password
 
 _RELEASES_URL = "https://github.com/bazelbuild/bazel/releases/download"

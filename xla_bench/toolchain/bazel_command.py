@@ -8,15 +8,15 @@ import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from xla_bench.errors import InputError, XlaBenchError
-from xla_bench.machine.cpu import usable_cores
-from xla_bench.machine.memory import available_memory
+from xla_bench.devices.cpu import usable_cores
+from xla_bench.devices.memory import available_memory
+from xla_bench.system.errors import InputError, XlaBenchError
+from xla_bench.system.places import cache_folder
+from xla_bench.system.units import format_bytes
 from xla_bench.toolchain import bazelrc
 from xla_bench.toolchain.bazel import Bazel
 from xla_bench.toolchain.checks import RUNNER_TARGET
-from xla_bench.toolchain.places import cache_folder
 from xla_bench.toolchain.sources import without_password
-from xla_bench.units import format_bytes
 
 # Allowances, not measurements: for Bazel's server, for one of XLA's larger compiles, and for a build from nothing.
 _SERVER_BYTES = 3e9

@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from xla_bench.errors import XlaBenchError
+from xla_bench.system.errors import XlaBenchError
 from xla_bench.toolchain.bazel_command import without_secrets
 from xla_bench.toolchain.checks import RUNNER_PACKAGE
 

@@ -9,8 +9,9 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from xla_bench.errors import InputError
-from xla_bench.files import write_whole
+from xla_bench.system.errors import InputError
+from xla_bench.system.files import write_whole
+from xla_bench.system.places import cache_folder, locked
 from xla_bench.toolchain import bazelrc, kept, sources
 from xla_bench.toolchain.bazel import (
     Bazel,
@@ -35,7 +36,6 @@ from xla_bench.toolchain.configuration import Configuration, digest, is_xla
 from xla_bench.toolchain.findings import Findings
 from xla_bench.toolchain.git import GitError, commit_of, git
 from xla_bench.toolchain.kept import Build
-from xla_bench.toolchain.places import cache_folder, locked
 from xla_bench.toolchain.tree_state import TreeState, tree_state
 
 Report = Callable[[str], None]

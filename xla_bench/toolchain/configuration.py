@@ -5,10 +5,10 @@ import hashlib
 import json
 from pathlib import Path
 
-from xla_bench.errors import InputError
-from xla_bench.files import decode_text, read_input, replacing, write_whole
+from xla_bench.system.errors import InputError
+from xla_bench.system.files import decode_text, read_input, replacing, write_whole
+from xla_bench.system.places import configuration_folder
 from xla_bench.toolchain import bazelrc
-from xla_bench.toolchain.places import configuration_folder
 
 _FILE_NAME = "xla_configure.json"
 _MAX_BYTES = 1_000_000

@@ -6,7 +6,7 @@ import re
 import shutil
 from pathlib import Path
 
-from xla_bench.errors import XlaBenchError
+from xla_bench.system.errors import XlaBenchError
 from xla_bench.toolchain import bazelrc, sources
 from xla_bench.toolchain.bazel import pinned_version
 from xla_bench.toolchain.bazelrc import format_line

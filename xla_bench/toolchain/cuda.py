@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from xla_bench.machine.gpus import driver_versions, find_accelerators
+from xla_bench.devices.gpus import driver_versions, find_accelerators
 from xla_bench.toolchain.bazelrc import format_line, read_text
 from xla_bench.toolchain.compilers import Compiler
 from xla_bench.toolchain.findings import Findings

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from xla_bench.errors import InputError
+from xla_bench.system.errors import InputError
 
 
 @dataclasses.dataclass

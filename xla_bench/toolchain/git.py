@@ -4,7 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from xla_bench.errors import XlaBenchError
+from xla_bench.system.errors import XlaBenchError
 
 # A hook or `git bisect run` sets these, and they would point every call at the caller's repository.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")

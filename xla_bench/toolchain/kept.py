@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from xla_bench.files import write_error, write_whole
+from xla_bench.system.files import write_error, write_whole
+from xla_bench.system.places import cache_folder, locked
 from xla_bench.toolchain.bazel_command import BuildOptions, without_secrets
 from xla_bench.toolchain.bazelrc import read_text
 from xla_bench.toolchain.checks import RUNNER_PACKAGE
-from xla_bench.toolchain.places import cache_folder, locked
 
 _RECORD = "build.json"
 # As deep as in bazel-bin, because the binary finds its libraries at ../../../_solib_*.

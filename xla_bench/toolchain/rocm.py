@@ -7,8 +7,8 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from xla_bench.machine.gpus import find_accelerators
-from xla_bench.machine.queries import ask
+from xla_bench.devices.gpus import find_accelerators
+from xla_bench.devices.queries import ask
 from xla_bench.toolchain.bazelrc import format_line, read_text
 from xla_bench.toolchain.findings import Findings
 from xla_bench.toolchain.options import Options

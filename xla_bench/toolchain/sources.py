@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from xla_bench.errors import InputError, XlaBenchError
+from xla_bench.system.errors import InputError, XlaBenchError
+from xla_bench.system.places import cache_folder, locked
 from xla_bench.toolchain.configuration import digest
 from xla_bench.toolchain.git import GitError, commit_of, git
-from xla_bench.toolchain.places import cache_folder, locked
 
 UPSTREAM = "https://github.com/openxla/xla.git"
 PINNED_COMMIT = "183fa00cb5d82384463a1a7aed1ab06bc9026974"

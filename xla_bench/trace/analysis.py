@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from xla_bench.errors import InputError
 from xla_bench.results.model import Benchmark, Metric, Notice, Setup, Table
+from xla_bench.system.errors import InputError
 from xla_bench.trace.device_time import TimeSplit, memcpy_time, split_time
 from xla_bench.trace.discovery import Profile
 from xla_bench.trace.executions import executed_ops

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from xla_bench.errors import InputError
+from xla_bench.system.errors import InputError
 from xla_bench.trace.host import profile_bounds_ns
 from xla_bench.trace.xspace import open_xspace
 

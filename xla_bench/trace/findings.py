@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from xla_bench.results.model import Notice, Table
+from xla_bench.system.units import format_seconds
 from xla_bench.trace.device_time import TimeSplit
 from xla_bench.trace.grouping import OpGroup
 from xla_bench.trace.model import Role, Trace
 from xla_bench.trace.tables.devices import slowest_device
-from xla_bench.units import format_seconds
 
 _MOST_FINDINGS = 5
 _WORTH_SAYING = 0.1

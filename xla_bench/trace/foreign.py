@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from xla_bench.errors import InputError
-from xla_bench.files import decode_text
+from xla_bench.system.errors import InputError
+from xla_bench.system.files import decode_text
+from xla_bench.system.units import format_bytes
 from xla_bench.trace.wire import CutShortError, DamagedError, Data, Wire
-from xla_bench.units import format_bytes
 
 _NAME_A_TRACE = "Name a .xplane.pb file, or the log folder that the profiler wrote."
 _RUN_IT = "To time a module and profile it: xla-bench run {path}"

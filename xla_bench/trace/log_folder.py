@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from xla_bench.errors import InputError
-from xla_bench.files import read_input, write_error, write_whole
 from xla_bench.results.folder import file_stem
+from xla_bench.system.errors import InputError
+from xla_bench.system.files import read_input, write_error, write_whole
 from xla_bench.trace.discovery import Profile, trace_stem
 from xla_bench.trace.xspace import SIZE_LIMIT
 

@@ -6,8 +6,8 @@ import urllib.parse
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from xla_bench.errors import XlaBenchError
-from xla_bench.extras import require_extra
+from xla_bench.installs import require_extra
+from xla_bench.system.errors import XlaBenchError
 from xla_bench.trace.discovery import Profile
 from xla_bench.trace.log_folder import lay_out, refuse_pipes
 from xla_bench.trace.xspace import open_xspace

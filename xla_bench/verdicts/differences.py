@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
-from xla_bench.machine.description import Machine
+from xla_bench.devices.description import Machine
 from xla_bench.results.comparison import Difference
 from xla_bench.results.model import Benchmark
-from xla_bench.units import format_quantity
+from xla_bench.system.units import format_quantity
 from xla_bench.verdicts.thresholds import Thresholds, is_exact
 
 _Facts = Mapping[str, str | None]

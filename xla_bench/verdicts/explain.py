@@ -4,10 +4,10 @@ from pathlib import Path
 
 import msgspec
 
-from xla_bench.errors import InputError
-from xla_bench.files import decode_text, read_input
 from xla_bench.results.comparison import Comparison, OpChange
 from xla_bench.results.model import MAIN_TIMES, Benchmark
+from xla_bench.system.errors import InputError
+from xla_bench.system.files import decode_text, read_input
 from xla_bench.verdicts.hlo_diff import diff_hlo
 from xla_bench.verdicts.hlo_text import computations_of, contents_of
 from xla_bench.verdicts.ops import kernel_changes, op_changes

@@ -9,12 +9,12 @@ import tempfile
 import time
 from pathlib import Path
 
+from xla_bench.devices.gpus import find_accelerators
 from xla_bench.engines.child import Child, Overdue
 from xla_bench.engines.environment import child_environment
 from xla_bench.engines.failures import JobFailed
-from xla_bench.engines.job import Runtime
-from xla_bench.errors import InputError
-from xla_bench.machine.gpus import find_accelerators
+from xla_bench.jobs.job import Runtime
+from xla_bench.system.errors import InputError
 from xla_bench.toolchain import kept
 
 _FLAG_IN_HELP = re.compile(r"^[ \t]*--(\w+)", re.MULTILINE)

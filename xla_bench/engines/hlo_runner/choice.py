@@ -6,9 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from xla_bench.engines.hlo_runner.binary import backend_for, find_runner, gpu_backend_here, identify
-from xla_bench.engines.job import Runtime
-from xla_bench.errors import InputError
+from xla_bench.jobs.job import Runtime
 from xla_bench.results.model import Notice
+from xla_bench.system.errors import InputError
 from xla_bench.toolchain.building import CurrentRunner, current_runner
 from xla_bench.toolchain.configuration import Configuration, saved_configuration
 from xla_bench.toolchain.kept import build_of_runner

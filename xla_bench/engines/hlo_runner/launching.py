@@ -11,8 +11,8 @@ from xla_bench.engines.environment import child_environment, flags_in_force
 from xla_bench.engines.failures import JobFailed
 from xla_bench.engines.hlo_runner.flags import flag_values, flag_words, passed_on
 from xla_bench.engines.hlo_runner.timing_lines import repeats_in
-from xla_bench.engines.job import Job
-from xla_bench.errors import InputError, XlaBenchError
+from xla_bench.jobs.job import Job
+from xla_bench.system.errors import InputError, XlaBenchError
 
 _PARTITIONING_PASSES = "sharding-propagation,shardy-xla,spmd-partitioning"
 _CUPTI_FLAG = "xla_gpu_enable_cupti_multi_subscriber"

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from xla_bench.engines.embedded import Description, Session, open_session
 from xla_bench.engines.failures import JobFailed
-from xla_bench.engines.job import Job, JobFiles, Progress, Runtime
+from xla_bench.jobs.job import Job, JobFiles, Progress, Runtime
 from xla_bench.results.model import Notice
 
 _Reply = TypeVar("_Reply")

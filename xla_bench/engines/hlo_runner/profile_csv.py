@@ -7,9 +7,9 @@ import statistics
 from collections.abc import Sequence
 from pathlib import Path
 
-from xla_bench.files import write_error
 from xla_bench.results.model import Benchmark
-from xla_bench.text import printable
+from xla_bench.system.files import write_error
+from xla_bench.system.text import printable
 
 
 def append_row(path: Path, benchmarks: Sequence[Benchmark]) -> None:

@@ -9,9 +9,9 @@ from collections import Counter, defaultdict, deque
 from pathlib import Path
 
 from xla_bench.engines.hlo_runner.timing_lines import MARK, Repeat, repeats_in
-from xla_bench.files import decode_text, read_input
 from xla_bench.programs.folders import name_for
 from xla_bench.results.model import Benchmark, Cell, Column, Metric, Notice, Setup, Table
+from xla_bench.system.files import decode_text, read_input
 
 MAX_LOG_BYTES = 2_000_000_000
 _HEAD_BYTES = 4096

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import NoneType
 
+from xla_bench.devices.gpus import Device
 from xla_bench.engines.accelerators import usable_devices
 from xla_bench.engines.environment import cache_warnings, flags_in_force, recorded_environment
 from xla_bench.engines.failures import JobFailed
@@ -19,11 +20,10 @@ from xla_bench.engines.hlo_runner.flags import ACTED_ON, VALUES_LOG, XSPACE_FLAG
 from xla_bench.engines.hlo_runner.launching import Launcher
 from xla_bench.engines.hlo_runner.module import Reader, literal_files, open_reader
 from xla_bench.engines.hlo_runner.snapshot import as_hlo_proto, write_snapshot
-from xla_bench.engines.job import Job, JobFiles, Progress
-from xla_bench.errors import InputError
-from xla_bench.files import write_error, write_whole
-from xla_bench.machine.gpus import Device
+from xla_bench.jobs.job import Job, JobFiles, Progress
 from xla_bench.results.model import Notice, Setup
+from xla_bench.system.errors import InputError
+from xla_bench.system.files import write_error, write_whole
 
 _INPUT_FORMATS = {
     "hlo": "text",

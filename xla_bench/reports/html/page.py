@@ -12,12 +12,12 @@ import jinja2
 import markupsafe
 import msgspec
 
-from xla_bench.errors import XlaBenchError
-from xla_bench.files import write_whole
 from xla_bench.reports.document import cell_text, filled_columns
 from xla_bench.reports.outcome import SYMBOLS, percent
-from xla_bench.text import printable
-from xla_bench.units import format_bytes, format_quantity
+from xla_bench.system.errors import XlaBenchError
+from xla_bench.system.files import write_whole
+from xla_bench.system.text import printable
+from xla_bench.system.units import format_bytes, format_quantity
 from xla_bench.version import VERSION
 
 ASSETS_FOLDER = "assets"

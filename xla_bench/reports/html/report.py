@@ -22,7 +22,7 @@ from xla_bench.reports.result import benchmark_document, ranking_table
 from xla_bench.reports.subject import Subject
 from xla_bench.results.comparison import Comparison
 from xla_bench.results.model import MAIN_TIMES, Benchmark, Metric, Table
-from xla_bench.units import format_seconds
+from xla_bench.system.units import format_seconds
 
 # A page's size is shared out among its benchmarks, so that a large suite's page still opens at once.
 _ROWS_IN_ALL, _LEAST_ROWS = 2_000, 15

@@ -15,7 +15,7 @@ from xla_bench.history.series import BenchmarkHistory, Change, Series, by_benchm
 from xla_bench.reports.html.page import SharedAssets, render_page, short_time, web_link
 from xla_bench.reports.outcome import Outcome, percent
 from xla_bench.results.model import MAIN_TIMES
-from xla_bench.units import format_quantity
+from xla_bench.system.units import format_quantity
 
 DATA_FOLDER = "data"
 RECENT_RUNS = 10

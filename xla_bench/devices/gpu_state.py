@@ -1,0 +1,90 @@
+"""What a GPU is doing now: its clocks, why they are held back, and who is using it."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from xla_bench.devices.gpus import Device, field, find_tool, json_within, nvidia_rows
+from xla_bench.devices.queries import ask
+
+_CSV = "--format=csv,noheader,nounits"
+_NVIDIA_FIGURES = ["clocks.sm", "clocks.max.sm", "clocks.mem", "temperature.gpu", "power.draw"]
+_NVIDIA_THROTTLES = {
+    "clocks_throttle_reasons.sw_power_cap": "its power limit",
+    "clocks_throttle_reasons.sw_thermal_slowdown": "heat",
+    "clocks_throttle_reasons.hw_slowdown": "a hardware slowdown",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class GpuState:
+    index: int
+    clock_mhz: float | None
+    max_clock_mhz: float | None
+    memory_clock_mhz: float | None
+    celsius: float | None
+    watts: float | None
+    throttled_by: tuple[str, ...]
+
+
+def read_states(devices: Sequence[Device]) -> list[GpuState]:
+    """Empty where the vendor's tool does not say. The devices are of one vendor."""
+    read = {"cuda": _nvidia_states, "rocm": _amd_states}.get(devices[0].backend) if devices else None
+    return [state for state in (read() if read else []) if any(state.index == device.index for device in devices)]
+
+
+def processes_on(devices: Sequence[Device]) -> dict[int, list[str]]:
+    """The ids of the processes that hold each device, by its index."""
+    if devices and devices[0].backend == "cuda":
+        answer = ask(find_tool("nvidia-smi") or "nvidia-smi", "--query-compute-apps=gpu_uuid,pid", _CSV)
+        pairs = [tuple(map(str.strip, line.split(","))) for line in answer.output.splitlines() if line.count(",") == 1]
+        return {device.index: [pid for uuid, pid in pairs if uuid == device.uuid] for device in devices}
+    listed = {field(card, "gpu"): field(card, "process_list") for card in _amd_cards(devices, "process")}
+    return {
+        device.index: [str(pid) for each in listed[device.index] if (pid := field(each, "process_info", "pid"))]
+        for device in devices
+        if isinstance(listed.get(device.index), list)
+    }
+
+
+def _nvidia_states() -> list[GpuState]:
+    fields = ["index", *_NVIDIA_FIGURES, *_NVIDIA_THROTTLES]
+    answer = ask(find_tool("nvidia-smi") or "nvidia-smi", f"--query-gpu={','.join(fields)}", _CSV)
+    states = []
+    for row in nvidia_rows(answer.output, fields):
+        clock, most, memory, celsius, watts = (_number(row[name]) for name in _NVIDIA_FIGURES)
+        reasons = tuple(reason for name, reason in _NVIDIA_THROTTLES.items() if row[name] == "Active")
+        states.append(GpuState(int(row["index"] or 0), clock, most, memory, celsius, watts, reasons))
+    return states
+
+
+def _amd_states() -> list[GpuState]:
+    return [
+        GpuState(
+            field(card, "gpu"),
+            _number(field(card, "clock", "gfx_0", "clk", "value")),
+            _number(field(card, "clock", "gfx_0", "max_clk", "value")),
+            _number(field(card, "clock", "mem_0", "clk", "value")),
+            _number(field(card, "temperature", "hotspot", "value")),
+            _number(field(card, "power", "socket_power", "value")),
+            ("power or heat",) if field(card, "power", "throttle_status") == "THROTTLED" else (),
+        )
+        for card in _amd_report("metric", "--clock", "--power", "--temperature")
+    ]
+
+
+def _amd_cards(devices: Sequence[Device], command: str) -> list[Any]:
+    return _amd_report(command) if devices and devices[0].backend == "rocm" else []
+
+
+def _amd_report(*words: str) -> list[Any]:
+    report = json_within(ask(find_tool("amd-smi") or "amd-smi", *words, "--json").output)
+    cards = field(report, "gpu_data") or report
+    return [card for card in cards if isinstance(field(card, "gpu"), int)] if isinstance(cards, list) else []
+
+
+def _number(value: object) -> float | None:
+    try:
+        return float(str(value))
+    except ValueError:
+        return None

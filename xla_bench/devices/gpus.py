@@ -1,0 +1,200 @@
+"""The host's accelerators and their drivers, from the vendors' tools. Standard library only; nothing here raises."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+from typing import Any
+
+from xla_bench.devices.cgroups import ROOT, read_setting
+from xla_bench.devices.queries import ask
+
+_MEBIBYTE = 1 << 20
+_UNKNOWN = re.compile(r"\[.*\]|N/A|0x0+|None|", re.IGNORECASE)
+_GOOGLE_PCI_VENDOR = "0x1ae0"
+_TPU_BY_PCI_DEVICE = {
+    "0x0027": "v3",
+    "0x005e": "v4",
+    "0x0062": "v5p",
+    "0x0063": "v5e",
+    "0x006f": "v6e",
+    "0x0076": "7x",
+    "0x007c": "8t",
+    "0x0083": "8i",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Device:
+    backend: str  # cuda, rocm or tpu
+    index: int  # as the vendor's tool numbers it
+    name: str
+    architecture: str | None = None  # sm_90, gfx942, v6e
+    memory_bytes: int | None = None
+    uuid: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Survey:
+    """What one tool said."""
+
+    tool: str
+    devices: tuple[Device, ...] = ()
+    driver_version: str | None = None
+    failure: str | None = None
+
+
+def find_accelerators() -> list[Device]:
+    """Every one that the host has, whatever CUDA_VISIBLE_DEVICES and its kin hide."""
+    return [device for survey in surveys() for device in survey.devices]
+
+
+def driver_versions() -> dict[str, str]:
+    """By kernel driver: "nvidia" and "amdgpu"."""
+    return {
+        "nvidia" if survey.tool == "nvidia-smi" else "amdgpu": survey.driver_version
+        for survey in surveys()
+        if survey.driver_version
+    }
+
+
+def surveys() -> list[Survey]:
+    """One for each vendor whose tool or chip is present. A tool is asked once in a process."""
+    nvidia_smi, amd_smi, rocm_smi = map(find_tool, ("nvidia-smi", "amd-smi", "rocm-smi"))
+    amd = _ask_amd_smi(amd_smi) if amd_smi else None
+    if rocm_smi and not (amd and amd.devices and all(device.architecture for device in amd.devices)):
+        older = _ask_rocm_smi(rocm_smi)
+        amd = older if older.devices or not amd else amd
+    tpus = find_tpus()
+    found = [_ask_nvidia_smi(nvidia_smi) if nvidia_smi else None, amd, Survey("PCI", tpus) if tpus else None]
+    return [survey for survey in found if survey]
+
+
+def find_tool(name: str) -> str | None:
+    # ROCm and WSL do not put theirs on PATH.
+    beyond_path = os.pathsep.join([f"{os.environ.get('ROCM_PATH') or '/opt/rocm'}/bin", "/usr/lib/wsl/lib"])
+    return shutil.which(name) or shutil.which(name, path=beyond_path)
+
+
+def find_tpus(root: Path = ROOT) -> tuple[Device, ...]:
+    generations = [
+        _TPU_BY_PCI_DEVICE.get(read_setting(function / "device"))
+        for function in sorted(root.glob("sys/bus/pci/devices/*.0"))
+        if read_setting(function / "vendor") == _GOOGLE_PCI_VENDOR
+    ]
+    return tuple(Device("tpu", index, f"TPU {name}", name) for index, name in enumerate(filter(None, generations)))
+
+
+def nvidia_rows(output: str, fields: list[str]) -> list[dict[str, str | None]]:
+    """The answer to `--query-gpu`, whose first field is the index, without any message between its rows."""
+    rows = [line.split(",") for line in output.splitlines()]
+    return [
+        {field: _known(row[column]) for column, field in enumerate(fields)}
+        for row in rows
+        if len(row) == len(fields) and row[0].strip().isdecimal()
+    ]
+
+
+def json_within(output: str) -> Any:
+    """AMD's tools print warnings around their JSON."""
+    for start in re.finditer(r"^[\[{]", output, re.MULTILINE):
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.JSONDecoder().raw_decode(output, start.start())[0]
+    return None
+
+
+def field(record: Any, *keys: str) -> Any:
+    """A nested value or None. The keys' letter case differs between ROCm releases."""
+    for key in keys:
+        record = {name.lower(): value for name, value in record.items()}.get(key) if isinstance(record, dict) else None
+    return record
+
+
+@functools.lru_cache
+def _ask_nvidia_smi(tool: str) -> Survey:
+    fields = ["index", "name", "memory.total", "uuid", "driver_version", "compute_cap"]
+    answer = ask(tool, f"--query-gpu={','.join(fields)}", "--format=csv,noheader,nounits")
+    if answer.failure and "compute_cap" in answer.output + answer.failure:  # older drivers lack the field
+        fields.pop()
+        answer = ask(tool, f"--query-gpu={','.join(fields)}", "--format=csv,noheader,nounits")
+    rows = nvidia_rows(answer.output, fields)
+    devices = tuple(
+        Device(
+            "cuda",
+            int(row["index"] or 0),
+            row["name"] or "NVIDIA GPU",
+            _sm_name(row.get("compute_cap")),
+            _size(row["memory.total"], _MEBIBYTE),
+            row["uuid"],
+        )
+        for row in rows
+    )
+    return Survey("nvidia-smi", devices, rows[0]["driver_version"] if rows else None, answer.failure)
+
+
+@functools.lru_cache
+def _ask_amd_smi(tool: str) -> Survey:
+    answer = ask(tool, "static", "--asic", "--vram", "--driver", "--json")
+    report = json_within(answer.output)
+    cards = field(report, "gpu_data") or report  # older releases print the bare list
+    cards = [card for card in cards if isinstance(field(card, "gpu"), int)] if isinstance(cards, list) else []
+    devices = tuple(
+        Device(
+            "rocm",
+            field(card, "gpu"),
+            _known(field(card, "asic", "market_name")) or "AMD GPU",
+            _gfx_name(field(card, "asic", "target_graphics_version")),
+            _size(field(card, "vram", "size", "value") or field(card, "vram", "size"), _MEBIBYTE),
+            _known(field(card, "asic", "asic_serial")),
+        )
+        for card in cards
+    )
+    driver = field(cards[0], "driver") if cards else None
+    return Survey("amd-smi", devices, _known(field(driver, "version")), answer.failure)
+
+
+@functools.lru_cache
+def _ask_rocm_smi(tool: str) -> Survey:
+    answer = ask(tool, "--showproductname", "--showuniqueid", "--showdriverversion", "--showmeminfo", "vram", "--json")
+    report = json_within(answer.output)
+    devices = tuple(
+        Device(
+            "rocm",
+            int(key[len("card") :]),
+            _known(field(card, "card series")) or _known(field(card, "card sku")) or "AMD GPU",
+            _gfx_name(field(card, "gfx version")),
+            _size(field(card, "vram total memory (b)"), 1),
+            _known(field(card, "unique id")),
+        )
+        for key, card in (report.items() if isinstance(report, dict) else ())
+        if re.fullmatch(r"card\d+", key)
+    )
+    return Survey("rocm-smi", devices, _known(field(report, "system", "driver version")), answer.failure)
+
+
+def _known(value: object) -> str | None:
+    text = str(value).strip()
+    return None if _UNKNOWN.fullmatch(text) else text
+
+
+def _size(value: object, unit_bytes: int) -> int | None:
+    digits = re.match(r"\d+", str(value))
+    return int(digits.group()) * unit_bytes or None if digits else None
+
+
+def _sm_name(capability: str | None) -> str | None:
+    return f"sm_{capability.replace('.', '')}" if capability and re.fullmatch(r"\d+\.\d", capability) else None
+
+
+def _gfx_name(value: object) -> str | None:
+    name = str(value).strip().lower()
+    # Some releases print the last part in decimal: gfx9010 for gfx90a, gfx9402 for gfx942.
+    if decimal := re.fullmatch(r"(gfx(?:9|1\d)\d)(0\d|1[0-5])", name):
+        return f"{decimal.group(1)}{int(decimal.group(2)):x}"
+    return name if re.fullmatch(r"gfx[1-9][0-9a-f]{2,3}", name) else None

@@ -1,0 +1,91 @@
+"""Installs a hash-locked set of packages into an environment that a clone or Bazel made.
+
+Such an environment carries copies of the locks, and notes beside each how far its installation got.
+This runs before anything is installed, so it keeps to the standard library of Python 3.8.
+"""
+
+from __future__ import annotations
+
+import configparser
+import contextlib
+import fcntl
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from xla_bench.system.errors import XlaBenchError
+
+_PIP_SETTINGS = ("/etc/xdg/pip/pip.conf", "/etc/pip.conf", "~/.pip/pip.conf", "~/.config/pip/pip.conf")
+
+
+def lock_of(environment: Path, name: str) -> Path:
+    return environment / "locks" / f"{name}.txt"
+
+
+def is_half_installed(environment: Path, name: str) -> bool:
+    return lock_of(environment, name).with_suffix(".started").exists()
+
+
+@contextlib.contextmanager
+def exclusive(environment: Path) -> Iterator[int]:
+    """Lets one process at a time change the environment. Yields the descriptor that holds that right."""
+    environment.parent.mkdir(parents=True, exist_ok=True)
+    with Path(f"{environment}.changing").open("a") as guard:
+        try:
+            fcntl.flock(guard, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            say("waiting for another process that is installing packages")
+            fcntl.flock(guard, fcntl.LOCK_EX)
+        except OSError:  # some cluster file systems have no locks
+            pass
+        yield guard.fileno()
+
+
+def install(environment: Path, name: str, guard: int, uv: Path | None = None) -> None:
+    lock = lock_of(environment, name)
+    command = [str(uv or environment / "bin/uv"), "pip", "install", "--python", str(environment / "bin/python")]
+    command += ["--require-hashes", "--no-deps", "--compile-bytecode", "--requirement", lock.name]
+    if is_half_installed(environment, name):
+        command.append("--reinstall")
+    lock.with_suffix(".started").touch()
+    run_step(command, f"install the {name} packages", guard, lock.parent)
+    lock.with_suffix(".started").replace(lock.with_suffix(".installed"))
+
+
+def run_step(command: list[str], purpose: str, guard: int, folder: Path) -> None:
+    """Its output goes to standard error. It inherits `guard`, which therefore holds even if this process is killed."""
+    status = subprocess.call(
+        command, cwd=folder, env=installer_variables(), stdin=subprocess.DEVNULL, stdout=2, pass_fds=[guard]
+    )
+    if status:
+        raise XlaBenchError(
+            f"could not {purpose}: the reason is above.",
+            "Check the network and the free disk space, and run the same command again.\n"
+            "For a private package index, set PIP_INDEX_URL.",
+        )
+
+
+def installer_variables() -> dict[str, str]:
+    """uv does not read pip's settings, which is where most machines name their package mirror."""
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+    variables["PIP_ROOT_USER_ACTION"] = "ignore"  # its warning is about the system's packages, which stay untouched
+    settings = configparser.RawConfigParser(strict=False)
+    with contextlib.suppress(configparser.Error, UnicodeError, RuntimeError):
+        settings.read([*(Path(path).expanduser() for path in _PIP_SETTINGS), os.environ.get("PIP_CONFIG_FILE", "")])
+    index = os.environ.get("PIP_INDEX_URL") or settings.get("global", "index-url", fallback=None)
+    if index and "UV_INDEX_URL" not in variables:
+        variables.setdefault("UV_DEFAULT_INDEX", index)
+    return variables
+
+
+def unwritable(environment: Path, error: OSError) -> XlaBenchError:
+    return XlaBenchError(
+        f"cannot install packages in {environment}: {error}",
+        "Set XLA_BENCH_ENVIRONMENTS to a folder that you may write to and that has room.",
+    )
+
+
+def say(message: str) -> None:
+    print(f"xla-bench: {message}", file=sys.stderr, flush=True)

@@ -1,0 +1,148 @@
+"""Whether an extra is installed, and getting it if it is not."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.metadata
+import importlib.util
+import json
+import shlex
+import sys
+import urllib.parse
+from pathlib import Path
+
+from xla_bench.devices import gpus
+from xla_bench.installs import locked
+from xla_bench.system.errors import XlaBenchError
+
+# An extra is present if all the distributions of one of its alternatives are.
+EXTRAS: dict[str, list[tuple[str, ...]]] = {
+    "cuda": [("jax-cuda13-plugin",), ("jax-cuda12-plugin",)],
+    "cuda12": [("jax-cuda12-plugin",)],
+    "cuda-compile": [("jax-cuda13-plugin",), ("jax-cuda12-plugin",)],
+    "rocm": [("jax-rocm7-plugin",), ("jax-rocm10-plugin",)],
+    "tpu": [("libtpu",)],
+    "tensorboard": [("tensorboard", "tensorboard-plugin-profile")],
+    "llama": [("safetensors", "huggingface-hub")],
+    "slurm": [("submitit",)],
+}
+_FIRST_DRIVER_OF_CUDA_13 = 580
+_FIRST_ARCHITECTURE_OF_CUDA_13 = 75
+
+
+def has_extra(name: str) -> bool:
+    providers = [name, "cuda12"] if name.startswith("cuda") else [name]
+    if any(locked.is_half_installed(Path(sys.prefix), provider) for provider in providers):
+        return False
+    if name == "cuda" and _has_only_the_cuda_compiler():
+        return False
+    return any(all(map(_is_usable, alternative)) for alternative in EXTRAS[name])
+
+
+def require_extra(name: str) -> None:
+    """Installs it if a clone or Bazel made this environment. A user's own environment is never changed."""
+    name = _fitted_to_this_host(name)
+    if has_extra(name):
+        return
+    environment = Path(sys.prefix)
+    if not _is_ours(environment):
+        raise XlaBenchError(f"this needs the {name} extra, which is not installed.", f"Add it: {install_command(name)}")
+    try:
+        with locked.exclusive(environment) as guard:
+            if not has_extra(name):  # another process may have been faster
+                locked.say(f"installing the {name} extra, once")
+                locked.install(environment, name, guard)
+    except OSError as error:
+        raise locked.unwritable(environment, error) from None
+    importlib.invalidate_caches()
+    if not has_extra(name):
+        raise XlaBenchError(f"the {name} extra has no packages for {sys.platform}.", "Use a Linux machine.")
+
+
+def how_to_get(name: str) -> str:
+    if _is_ours(Path(sys.prefix)):
+        return "The first command that needs it installs it."
+    return f"Add it: {install_command(_fitted_to_this_host(name))}"
+
+
+def install_command(name: str) -> str:
+    """Names the place that xla-bench came from, because no package index has it."""
+    if (Path(sys.prefix) / "uv-receipt.toml").exists():
+        installer = ["uv", "tool", "install"]
+        # It replaces the tool's environment, so the extras that are there must be named again.
+        name = ",".join([*filter(has_extra, ("tensorboard", "llama", "slurm")), name])
+    elif importlib.util.find_spec("pip"):
+        installer = [sys.executable, "-m", "pip", "install"]
+    else:
+        own_uv = Path(sys.executable).with_name("uv")
+        installer = [str(own_uv) if own_uv.exists() else "uv", "pip", "install", "--python", sys.executable]
+    return shlex.join([*installer, *_requirement(name)])
+
+
+def installed_version(distribution: str) -> str | None:
+    try:
+        return importlib.metadata.version(distribution)
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+
+def fits_jaxlib(plugin_version: str) -> bool:
+    """jax loads a GPU plugin only if it is of jaxlib's own release."""
+    return plugin_version.split(".")[:3] == (installed_version("jaxlib") or "").split(".")[:3]
+
+
+def _requirement(extra: str) -> list[str]:
+    try:
+        distribution = importlib.metadata.distribution("xla-bench")
+    except importlib.metadata.PackageNotFoundError:
+        return [f"{Path(__file__).resolve().parents[2]}[{extra}]"]
+    origin = json.loads(distribution.read_text("direct_url.json") or "{}")
+    url = origin.get("url", "")
+    if vcs := origin.get("vcs_info"):
+        url = url.replace("file:///", "file://localhost/")  # the pip of Python 3.11 refuses a URL without a host here
+        return [f"xla-bench[{extra}] @ {vcs['vcs']}+{url}@{vcs['commit_id']}"]
+    if url and not url.startswith("file:"):
+        return [f"xla-bench[{extra}] @ {url}"]
+    path = urllib.parse.unquote(urllib.parse.urlsplit(url).path)
+    if path and Path(path).exists():
+        return [*(["-e"] if origin.get("dir_info", {}).get("editable") else []), f"{path}[{extra}]"]
+    # The wheel is gone, so name the extra's own packages.
+    from packaging.requirements import Requirement
+
+    return [
+        str(requirement).partition(";")[0].strip()
+        for requirement in map(Requirement, distribution.requires or [])
+        if requirement.marker and any(requirement.marker.evaluate({"extra": one}) for one in extra.split(","))
+    ]
+
+
+def _is_ours(environment: Path) -> bool:
+    return locked.lock_of(environment, "base").exists()
+
+
+def _is_usable(distribution: str) -> bool:
+    version = installed_version(distribution)
+    # ROCm's plugin trails jax, so its lock brings an earlier jaxlib, which leaves CUDA's plugin unusable.
+    if version and distribution.startswith("jax-") and _is_ours(Path(sys.prefix)):
+        return fits_jaxlib(version)
+    return version is not None
+
+
+def _has_only_the_cuda_compiler() -> bool:
+    """A plugin with neither wheel is different: it uses the CUDA that the system has."""
+    libraries = installed_version("nvidia-cudnn-cu13") or installed_version("nvidia-cudnn-cu12")
+    return installed_version("nvidia-cuda-nvcc") is not None and libraries is None
+
+
+def _fitted_to_this_host(name: str) -> str:
+    if name not in ("cuda", "cuda-compile") or has_extra(name):
+        return name
+    driver = gpus.driver_versions().get("nvidia", "").partition(".")[0]
+    old_driver = driver.isdecimal() and int(driver) < _FIRST_DRIVER_OF_CUDA_13
+    old_gpu = any(
+        int(device.architecture.removeprefix("sm_")) < _FIRST_ARCHITECTURE_OF_CUDA_13
+        for device in gpus.find_accelerators()
+        if device.backend == "cuda" and device.architecture
+    )
+    # The two CUDA plugins cannot be loaded together, so such a host compiles with CUDA 12 too.
+    return "cuda12" if old_driver or old_gpu else name

@@ -1,0 +1,1 @@
+"""Jobs: a program, and the setup to run it in."""

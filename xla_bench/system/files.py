@@ -1,0 +1,133 @@
+"""Reading files as people save them, and writing files whole or not at all."""
+
+import codecs
+import contextlib
+import gzip
+import io
+import os
+import secrets
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from xla_bench.system.errors import InputError, XlaBenchError
+from xla_bench.system.units import format_bytes
+
+_GZIP_MAGIC = b"\x1f\x8b"
+_LFS_POINTER = b"version https://git-lfs"
+_CHUNK_BYTES = 1 << 24
+_KEPT_UNMEASURED_BYTES = 1 << 27
+# UTF-32 comes first because its little-endian mark starts with UTF-16's.
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+)
+
+
+def read_input(path: Path, limit_bytes: int) -> bytes:
+    """A user's file, unzipped if it is gzipped. The limit holds before and after unzipping."""
+    try:
+        with path.open("rb") as stream:
+            if os.fstat(stream.fileno()).st_size > limit_bytes:
+                raise _too_large(str(path), limit_bytes)
+            return read_stream(stream, str(path), limit_bytes)
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist.", f"Check the path; it is relative to {Path.cwd()}.") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}.", "Name a file that you may read.") from None
+
+
+def read_stream(stream: BinaryIO, label: str, limit_bytes: int) -> bytes:
+    chunks: list[bytes] = []
+    size = 0
+    # A regular file comes in one read, which spares a copy of it.
+    wanted = max(_CHUNK_BYTES, os.fstat(stream.fileno()).st_size)
+    while chunk := stream.read(min(wanted, limit_bytes + 1)):
+        chunks.append(chunk)
+        size += len(chunk)
+        wanted = _CHUNK_BYTES
+        if size > limit_bytes:
+            raise _too_large(label, limit_bytes)
+    data = b"".join(chunks)
+    if data.startswith(_GZIP_MAGIC):
+        data = _unzip(data, label, limit_bytes)
+    if data.startswith(_LFS_POINTER):
+        raise InputError(f"{label} is a Git LFS pointer, not the file itself.", "Fetch the file: git lfs pull")
+    return data
+
+
+def decode_text(data: bytes) -> str:
+    """Text with "\\n" line ends, from UTF-8, UTF-16 or UTF-32 with or without a BOM, or else from Windows-1252."""
+    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), None)
+    encoding = encoding or _unmarked_utf16(data[:256])
+    try:
+        text = data.decode(encoding or "utf-8")
+    except UnicodeDecodeError:
+        text = data.decode(encoding or "cp1252", errors="replace")
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a scratch path that takes the place of `path` only if the block succeeds."""
+    scratch = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield scratch
+        scratch.replace(path)
+    except OSError as error:
+        raise write_error(path, error) from None
+    finally:
+        with contextlib.suppress(OSError):
+            scratch.unlink()
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
+
+
+def write_error(path: Path, error: OSError) -> XlaBenchError:
+    return XlaBenchError(
+        f"cannot write {path}: {error.strerror or error}.", "Free some space, or choose a folder that you may write to."
+    )
+
+
+def _unzip(data: bytes, label: str, limit_bytes: int) -> bytes:
+    """A large file is measured before it is kept, so that one past the limit is refused in little memory."""
+    chunks: list[bytes] = []
+    size = 0
+    for chunk in _unzipped_chunks(data, label):
+        size += len(chunk)
+        if size > limit_bytes:
+            raise _too_large(f"{label}, once unzipped,", limit_bytes)
+        if size <= _KEPT_UNMEASURED_BYTES:
+            chunks.append(chunk)
+    return b"".join(chunks if size <= _KEPT_UNMEASURED_BYTES else _unzipped_chunks(data, label))
+
+
+def _unzipped_chunks(data: bytes, label: str) -> Iterator[bytes]:
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
+            yield from iter(lambda: stream.read(_CHUNK_BYTES), b"")
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        raise InputError(f"{label} is a damaged or truncated gzip file.", "Copy or download it again.") from None
+
+
+def _unmarked_utf16(head: bytes) -> str | None:
+    even, odd = head[0::2], head[1::2]
+    if len(head) >= 8 and 0 not in even and odd.count(0) > 0.8 * len(odd):
+        return "utf-16-le"
+    if len(head) >= 8 and 0 not in odd and even.count(0) > 0.8 * len(even):
+        return "utf-16-be"
+    return None
+
+
+def _too_large(label: str, limit_bytes: int) -> InputError:
+    return InputError(
+        f"{label} is larger than the limit of {format_bytes(limit_bytes)}.", "Check that it is the file you meant."
+    )

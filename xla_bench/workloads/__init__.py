@@ -1,0 +1,1 @@
+"""What makes jobs besides module files."""

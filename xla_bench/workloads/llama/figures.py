@@ -1,0 +1,78 @@
+"""What follows from a case's measured time and its profile."""
+
+from pathlib import Path
+
+import msgspec
+
+from xla_bench.devices.device_specs import find_spec
+from xla_bench.measure.measurement import exact_metric
+from xla_bench.results.model import MAIN_TIMES, Benchmark, Cell, Column, Metric, Notice, Table
+from xla_bench.system.units import format_quantity
+from xla_bench.workloads.llama.cases import Case
+from xla_bench.workloads.llama.footprint import footprint, largest_that_fits, needed_bytes, useful_flops
+from xla_bench.workloads.llama.hardware import Hardware
+from xla_bench.workloads.llama.parts import parts_table
+
+EFFICIENCY_COLUMNS = [
+    Column(key="flops_per_second", label="compute", unit="FLOP/s"),
+    Column(key="share_of_peak_flops", label="of peak", unit="fraction"),
+    Column(key="bytes_per_second", label="bandwidth", unit="B/s"),
+    Column(key="share_of_peak_bandwidth", label="of peak", unit="fraction"),
+]
+
+
+def with_figures(case: Case, hardware: Hardware, benchmark: Benchmark, result_folder: Path) -> Benchmark:
+    size = footprint(case)
+    metrics, tables = dict(benchmark.metrics), dict(benchmark.tables)
+    findings, warnings = list(benchmark.findings), list(benchmark.warnings)
+    if time := step_time(benchmark):
+        metrics |= {"time_to_first_token": time} if case.phase == "prefill" else {}
+        metrics |= token_rates(case.tokens, case.devices, time)
+        tables["efficiency"] = _efficiency(case, hardware, time.value)
+    metrics |= {"weight_bytes": exact_metric(size.weights, "B"), "cache_bytes": exact_metric(size.cache, "B")}
+    if benchmark.ops and benchmark.profiled_runs:
+        hlo = (result_folder / benchmark.artifacts["optimized_hlo"]).read_text("utf-8")
+        tables["parts"] = parts_table(benchmark.ops, benchmark.profiled_runs * case.devices, hlo)
+    if case.phase == "decode" and (room := hardware.room(case.devices)):
+        batch = largest_that_fits(case, "batch", room)
+        where = f"{format_quantity(room, 'B')}{' on each device' * (case.devices > 1)} at a context of {case.length}"
+        message = f"the largest batch that fits in {where} is {batch}." if batch else f"no batch fits in {where}."
+        findings.append(Notice(code="largest_batch", message=message))
+    if case.length > (most := case.source.architecture.max_positions):
+        message = f"{case.source.name} was made for {most:,} positions: the times hold, but its answers would be poor."
+        warnings.append(Notice(code="long_context", message=message))
+    setup = benchmark.setup
+    if setup.arguments == "model":
+        setup = msgspec.structs.replace(setup, arguments=case.source.weights)
+    return msgspec.structs.replace(
+        benchmark, setup=setup, metrics=metrics, tables=tables, findings=findings, warnings=warnings
+    )
+
+
+def step_time(benchmark: Benchmark) -> Metric | None:
+    return next((benchmark.metrics[name] for name in MAIN_TIMES if name in benchmark.metrics), None)
+
+
+def token_rates(tokens: int, devices: int, time: Metric) -> dict[str, Metric]:
+    def rate(count: float) -> Metric:
+        samples = [[count / seconds for seconds in process] for process in time.samples]
+        return Metric(unit="tokens/s", better="higher", value=count / time.value, samples=samples)
+
+    return {"tokens_per_second": rate(tokens), "tokens_per_second_per_device": rate(tokens / devices)}
+
+
+def _efficiency(case: Case, hardware: Hardware, seconds: float) -> Table:
+    peak_flops, peak_bandwidth, origin = hardware.peak_flops, hardware.peak_bandwidth, "measured on this CPU with numpy"
+    if spec := find_spec(hardware.kind or ""):
+        # Quantized weights are converted before the product, so it runs at the speed of the activations' type.
+        each = spec.peak_flops(case.dtype)
+        peak_flops, peak_bandwidth = each and each * case.devices, spec.bandwidth * case.devices
+        origin = f"from the data sheet of {case.devices} x {spec.name}"
+    flops, bandwidth = useful_flops(case) / seconds, needed_bytes(case) / seconds
+    row: dict[str, Cell] = {"flops_per_second": flops, "bytes_per_second": bandwidth}
+    row |= {"share_of_peak_flops": flops / peak_flops} if peak_flops else {}
+    row |= {"share_of_peak_bandwidth": bandwidth / peak_bandwidth} if peak_bandwidth else {}
+    peaks = [format_quantity(peak, unit) for peak, unit in ((peak_flops, "FLOP/s"), (peak_bandwidth, "B/s")) if peak]
+    note = "Derived from the step's time: the arithmetic that the model needs, and its weights and cache moved once. "
+    note += f"The peaks are {' and '.join(peaks)}, {origin}." if peaks else f"The peaks of {hardware.kind} are unknown."
+    return Table(title="Share of the peaks", columns=EFFICIENCY_COLUMNS, rows=[row], note=note)
