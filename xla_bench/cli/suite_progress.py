@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from xla_bench.cli.progress import say
-from xla_bench.results.model import MAIN_TIMES, Benchmark
+from xla_bench.results.metrics import MAIN_TIMES
+from xla_bench.results.model import Benchmark
 from xla_bench.suites.watcher import Watcher
 from xla_bench.system.text import printable
 from xla_bench.system.units import format_seconds

@@ -1,6 +1,6 @@
 """How a job can fail without stopping the others."""
 
-from xla_bench.results.model import INPUT_ERROR_KINDS
+from xla_bench.results.enums import INPUT_ERROR_KINDS
 from xla_bench.system.errors import ExitStatus, XlaBenchError
 
 

@@ -18,7 +18,8 @@ from xla_bench.experiments.terms import Terms, why_not_together
 from xla_bench.jobs.job import Job, JobFiles, Progress
 from xla_bench.measure.measurement import Measurement, benchmark_of
 from xla_bench.measure.profile import with_ops_of_command_buffers
-from xla_bench.results.model import MAIN_TIMES, Benchmark
+from xla_bench.results.metrics import MAIN_TIMES
+from xla_bench.results.model import Benchmark
 from xla_bench.verdicts.sequential import FEWEST_PAIRS
 
 _SECONDS_IN_A_LONE_PROCESS = 1.0

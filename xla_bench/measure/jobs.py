@@ -10,7 +10,8 @@ from xla_bench.engines.failures import JobFailed
 from xla_bench.jobs.job import Job, JobFiles, Progress, prefixed
 from xla_bench.measure.engines import engine_for
 from xla_bench.measure.measurement import Measurement, benchmark_of
-from xla_bench.results.model import MAIN_TIMES, Benchmark
+from xla_bench.results.metrics import MAIN_TIMES
+from xla_bench.results.model import Benchmark
 from xla_bench.results.writer import ResultWriter
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from xla_bench.reports.subject import Subject
 from xla_bench.results.comparison import Comparison
-from xla_bench.results.model import MAIN_TIMES
+from xla_bench.results.metrics import MAIN_TIMES
 from xla_bench.system.units import format_quantity
 
 SYMBOLS = {"good": "✓", "warning": "?", "error": "✕"}

@@ -6,7 +6,8 @@ import statistics
 import msgspec
 
 from xla_bench.reports.document import Document, Facts, Heading, Paragraph, Verbatim
-from xla_bench.results.model import MAIN_TIMES, Benchmark, Cell, Column, Metric, Op, Result, Table
+from xla_bench.results.metrics import MAIN_TIMES
+from xla_bench.results.model import Benchmark, Cell, Column, Metric, Op, Result, Table
 from xla_bench.system.units import format_quantity
 
 _MEMORY_PARTS = {"argument_bytes": "arguments", "output_bytes": "outputs", "temp_bytes": "temporary"}

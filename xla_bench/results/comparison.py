@@ -25,7 +25,7 @@ class OpChange(Record, frozen=True, kw_only=True):
 class Comparison(Record, frozen=True, kw_only=True):
     id: str
     metric: str
-    verdict: str  # regressed, improved, unchanged, inconclusive, wrong_output, missing or failed
+    verdict: str  # a Verdict
     unit: str | None = None
     base: float | None = None
     head: float | None = None

@@ -1,7 +1,4 @@
-"""The result file's types. Seconds and bytes throughout; what was not measured is absent.
-
-Fields with a fixed set of values are plain strings, so that a reader passes over values from a later release.
-"""
+"""The result file's types. Seconds and bytes throughout; what was not measured is absent."""
 
 import datetime
 import statistics
@@ -9,12 +6,11 @@ from collections.abc import Sequence
 from typing import Self
 
 from xla_bench.devices.description import Machine, Record
+from xla_bench.results.enums import INPUT_ERROR_KINDS, Status
+from xla_bench.results.metrics import MAIN_TIMES, METRICS
 from xla_bench.system.errors import ExitStatus
 
 SCHEMA_VERSION = 1
-
-MAIN_TIMES = ("wall_time", "runner_time", "device_time")  # a benchmark's time is the first of these that it has
-INPUT_ERROR_KINDS = ("input", "unreadable")
 
 Cell = str | int | float | bool | None
 
@@ -31,6 +27,19 @@ class Metric(Record, frozen=True, kw_only=True):
         """The median of the processes' medians, so that a process with more samples has no more say."""
         kept = [list(process) for process in samples if process]
         return cls(unit="s", better="lower", value=statistics.median(map(statistics.median, kept)), samples=kept)
+
+
+def metrics_of(**figures: float | Sequence[float] | None) -> dict[str, Metric]:
+    """Makes metrics as the registry describes them, each from a value or one process's samples. None is left out."""
+    metrics = {}
+    for name, figure in figures.items():
+        spec = METRICS[name]
+        if isinstance(figure, Sequence):
+            value = statistics.median(figure)
+            metrics[name] = Metric(unit=spec.unit, better=spec.better, value=value, samples=[list(figure)])
+        elif figure is not None:
+            metrics[name] = Metric(unit=spec.unit, better=spec.better, value=figure, exact=spec.exact)
+    return metrics
 
 
 class Op(Record, frozen=True, kw_only=True):
@@ -101,10 +110,10 @@ class Benchmark(Record, frozen=True, kw_only=True, omit_defaults=True):
     id: str
     name: str
     params: dict[str, Cell]
-    kind: str  # run, analyze or compile
-    status: str  # ok, failed, timeout or skipped
+    kind: str  # a Kind
+    status: str  # a Status
     error: str | None = None
-    error_kind: str | None = None  # input, unreadable, unsupported, memory, setup, timeout, killed, crash or error
+    error_kind: str | None = None  # an ErrorKind
     setup: Setup
     module: Module | None = None
     metrics: dict[str, Metric]
@@ -115,6 +124,9 @@ class Benchmark(Record, frozen=True, kw_only=True, omit_defaults=True):
     findings: list[Notice] = []
     warnings: list[Notice]
     artifacts: dict[str, str]  # paths relative to the result's folder
+
+    def main_time(self) -> Metric | None:
+        return next((self.metrics[name] for name in MAIN_TIMES if name in self.metrics), None)
 
     @classmethod
     def without_figures(
@@ -169,4 +181,4 @@ class Result(Record, frozen=True, kw_only=True):
         if any(benchmark.error_kind in INPUT_ERROR_KINDS for benchmark in self.benchmarks):
             return ExitStatus.BAD_INPUT
         statuses = {benchmark.status for benchmark in self.benchmarks}
-        return ExitStatus.DONE if self.complete and statuses - {"skipped"} == {"ok"} else ExitStatus.FAILED
+        return ExitStatus.DONE if self.complete and statuses - {Status.SKIPPED} == {Status.OK} else ExitStatus.FAILED

@@ -10,7 +10,8 @@ from pathlib import Path
 import msgspec
 
 from xla_bench.results.comparison import Comparison, Comparisons
-from xla_bench.results.model import MAIN_TIMES, SCHEMA_VERSION, Benchmark, Metric, Notice, Result
+from xla_bench.results.metrics import MAIN_TIMES
+from xla_bench.results.model import SCHEMA_VERSION, Benchmark, Metric, Notice, Result
 from xla_bench.system.errors import InputError
 from xla_bench.verdicts.differences import machine_differences, setup_differences
 from xla_bench.verdicts.explain import explained

@@ -5,7 +5,8 @@ from pathlib import Path
 import msgspec
 
 from xla_bench.results.comparison import Comparison, OpChange
-from xla_bench.results.model import MAIN_TIMES, Benchmark
+from xla_bench.results.metrics import MAIN_TIMES
+from xla_bench.results.model import Benchmark
 from xla_bench.system.errors import InputError
 from xla_bench.system.files import decode_text, read_input
 from xla_bench.verdicts.hlo_diff import diff_hlo

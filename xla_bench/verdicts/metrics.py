@@ -9,7 +9,8 @@ from pathlib import Path
 import msgspec
 
 from xla_bench.results.comparison import Comparison
-from xla_bench.results.model import MAIN_TIMES, Benchmark
+from xla_bench.results.metrics import MAIN_TIMES
+from xla_bench.results.model import Benchmark
 from xla_bench.verdicts.intervals import (
     ASSUMED_PROCESS_SPREAD,
     RunNoise,

@@ -3,13 +3,10 @@
 import dataclasses
 from collections.abc import Mapping
 
+from xla_bench.results.enums import Verdict
+from xla_bench.results.metrics import spec_of
 from xla_bench.results.model import Metric
 
-_EXACT = {"planned_memory", "kernel_count", "argument_bytes", "output_bytes", "temp_bytes", "flops", "bytes_accessed"}
-# The compiler's estimates of the work are not costs: a faster program may well do more arithmetic.
-_JUDGED_ONLY_IF_NAMED = {"flops", "bytes_accessed"}
-# These are measured once in a process, so they cannot be known as closely as a time that is sampled.
-_COARSE = {"compile_time": 0.10, "first_run_time": 0.10, "peak_memory": 0.05}
 _MARGIN_IN_THRESHOLDS = 3
 
 
@@ -21,13 +18,13 @@ class Limits:
     margin: float
     better: str = "lower"
 
-    def verdict(self, low: float, high: float) -> str:
+    def verdict(self, low: float, high: float) -> Verdict:
         """`low` and `high` bound head / base. Twice as much and half as much are changes of the same size."""
         if low > 1 + self.threshold:
-            return "improved" if self.better == "higher" else "regressed"
+            return Verdict.IMPROVED if self.better == "higher" else Verdict.REGRESSED
         if high < 1 / (1 + self.threshold):
-            return "regressed" if self.better == "higher" else "improved"
-        return "unchanged" if low >= 1 / (1 + self.margin) and high <= 1 + self.margin else "inconclusive"
+            return Verdict.REGRESSED if self.better == "higher" else Verdict.IMPROVED
+        return Verdict.UNCHANGED if low >= 1 / (1 + self.margin) and high <= 1 + self.margin else Verdict.INCONCLUSIVE
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,10 +37,10 @@ class Thresholds:
     def judges(self, name: str) -> bool:
         if self.metrics:
             return name in self.metrics
-        return name not in _JUDGED_ONLY_IF_NAMED or name in self.by_metric
+        return spec_of(name).judged_by_default or name in self.by_metric
 
     def limits(self, name: str, better: str = "lower", exact: bool = False) -> Limits:
-        default = 0.0 if exact else max(self.time, _COARSE.get(name, 0.0))
+        default = 0.0 if exact else max(self.time, spec_of(name).min_threshold)
         threshold = self.by_metric.get(name, default)
         # With a threshold of zero there must still be room for a noisy figure to be unchanged.
         return Limits(threshold, _MARGIN_IN_THRESHOLDS * threshold or (0.0 if exact else 0.01), better)
@@ -51,4 +48,6 @@ class Thresholds:
 
 def is_exact(name: str, metric: Metric) -> bool:
     """Autotuning can make even the compiler's figures differ from one process to the next."""
-    return metric.exact or (name in _EXACT and len({sample for process in metric.samples for sample in process}) < 2)
+    return metric.exact or (
+        spec_of(name).exact and len({sample for process in metric.samples for sample in process}) < 2
+    )

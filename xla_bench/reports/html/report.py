@@ -21,7 +21,8 @@ from xla_bench.reports.outcome import Outcome, outcome_of, worst_first
 from xla_bench.reports.result import benchmark_document, ranking_table
 from xla_bench.reports.subject import Subject
 from xla_bench.results.comparison import Comparison
-from xla_bench.results.model import MAIN_TIMES, Benchmark, Metric, Table
+from xla_bench.results.metrics import MAIN_TIMES
+from xla_bench.results.model import Benchmark, Metric, Table
 from xla_bench.system.units import format_seconds
 
 # A page's size is shared out among its benchmarks, so that a large suite's page still opens at once.

@@ -14,7 +14,7 @@ from xla_bench.history.entry import Entry, Track
 from xla_bench.history.series import BenchmarkHistory, Change, Series, by_benchmark, by_track
 from xla_bench.reports.html.page import SharedAssets, render_page, short_time, web_link
 from xla_bench.reports.outcome import Outcome, percent
-from xla_bench.results.model import MAIN_TIMES
+from xla_bench.results.metrics import MAIN_TIMES
 from xla_bench.system.units import format_quantity
 
 DATA_FOLDER = "data"

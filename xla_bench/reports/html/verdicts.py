@@ -5,7 +5,7 @@ import math
 
 from xla_bench.reports.outcome import worst_first
 from xla_bench.results.comparison import Comparison
-from xla_bench.results.model import MAIN_TIMES
+from xla_bench.results.metrics import MAIN_TIMES
 
 _NARROWEST_SCALE = math.log(1.05)
 _WIDEST_SCALE = math.log(4)

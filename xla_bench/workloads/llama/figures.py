@@ -6,7 +6,8 @@ import msgspec
 
 from xla_bench.devices.device_specs import find_spec
 from xla_bench.measure.measurement import exact_metric
-from xla_bench.results.model import MAIN_TIMES, Benchmark, Cell, Column, Metric, Notice, Table
+from xla_bench.results.metrics import MAIN_TIMES
+from xla_bench.results.model import Benchmark, Cell, Column, Metric, Notice, Table
 from xla_bench.system.units import format_quantity
 from xla_bench.workloads.llama.cases import Case
 from xla_bench.workloads.llama.footprint import footprint, largest_that_fits, needed_bytes, useful_flops

@@ -1,0 +1,69 @@
+"""The registry of metrics. Budgets, thresholds, flags and reports all derive from it."""
+
+import dataclasses
+import difflib
+import enum
+
+
+class Stage(enum.Enum):
+    """The part of a job that measures a metric."""
+
+    COMPILE = enum.auto()
+    FIRST_RUN = enum.auto()
+    SAMPLING = enum.auto()
+    PROFILE = enum.auto()
+    WORKLOAD = enum.auto()  # derived by a workload, such as Llama
+
+
+@dataclasses.dataclass(frozen=True)
+class MetricSpec:
+    unit: str  # one that `units.format_quantity` takes
+    stage: Stage
+    better: str = "lower"
+    exact: bool = False  # computed, so it has no noise
+    min_threshold: float = 0.0  # for what is measured only once in a process, and so is known less closely
+    judged_by_default: bool = True
+
+
+METRICS = {
+    "wall_time": MetricSpec("s", Stage.SAMPLING),
+    "runner_time": MetricSpec("s", Stage.SAMPLING),
+    "device_time": MetricSpec("s", Stage.PROFILE),
+    "memcpy_time": MetricSpec("s", Stage.PROFILE),
+    "compile_time": MetricSpec("s", Stage.COMPILE, min_threshold=0.10),
+    "first_run_time": MetricSpec("s", Stage.FIRST_RUN, min_threshold=0.10),
+    "peak_memory": MetricSpec("B", Stage.FIRST_RUN, min_threshold=0.05),
+    "planned_memory": MetricSpec("B", Stage.COMPILE, exact=True),
+    "argument_bytes": MetricSpec("B", Stage.COMPILE, exact=True),
+    "output_bytes": MetricSpec("B", Stage.COMPILE, exact=True),
+    "temp_bytes": MetricSpec("B", Stage.COMPILE, exact=True),
+    "kernel_count": MetricSpec("count", Stage.COMPILE, exact=True),
+    # Work is not a cost: a faster program may well do more arithmetic.
+    "flops": MetricSpec("FLOP", Stage.COMPILE, exact=True, judged_by_default=False),
+    "bytes_accessed": MetricSpec("B", Stage.COMPILE, exact=True, judged_by_default=False),
+    "tokens_per_second": MetricSpec("tokens/s", Stage.WORKLOAD, better="higher"),
+    "tokens_per_second_per_device": MetricSpec("tokens/s", Stage.WORKLOAD, better="higher"),
+    "time_to_first_token": MetricSpec("s", Stage.WORKLOAD),
+    "weight_bytes": MetricSpec("B", Stage.WORKLOAD, exact=True),
+    "cache_bytes": MetricSpec("B", Stage.WORKLOAD, exact=True),
+}
+MAIN_TIMES = ("wall_time", "runner_time", "device_time")  # a benchmark's time is the first of these that it has
+_UNKNOWN = MetricSpec("", Stage.WORKLOAD)
+
+
+def spec_of(name: str) -> MetricSpec:
+    """Also for a metric that a later release stored, whose record has its unit and direction."""
+    return METRICS.get(name, _UNKNOWN)
+
+
+def label_of(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def metric_name(text: str) -> str:
+    """Reads a metric's name as a user typed it. Raises ValueError, with the nearest name, if there is none."""
+    if (name := text.strip().lower()) in METRICS:
+        return name
+    nearest = difflib.get_close_matches(name, METRICS, n=1)
+    remedy = f"Did you mean {nearest[0]}?" if nearest else f"The metrics are: {', '.join(METRICS)}."
+    raise ValueError(f"{text[:200]!r} is not a metric. {remedy}")
