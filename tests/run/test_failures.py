@@ -93,7 +93,7 @@ def test_a_timeout_is_its_own_status(tmp_path):
 
 def test_a_profiler_that_dies_costs_only_the_op_table(tmp_path):
     (tmp_path / "broken.py").write_text(
-        "import os, sys\nsys.modules['xla_bench_worker.xla'].start_profiler = os.abort\n"
+        "import os, sys\nsys.modules['xla_bench.worker.xla'].start_profiler = os.abort\n"
     )
     ran = run_module(tmp_path, ADD, f"--import={tmp_path}/broken.py", inputs=[normal(2, 3)], profile=True)
     assert "profile_failed" in ran.codes and "wall_time" in ran.metrics and ran.benchmark["ops"] == []

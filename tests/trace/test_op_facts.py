@@ -4,9 +4,9 @@ import pytest
 
 from tests.trace.xspaces import module_proto
 from xla_bench.devices.device_specs import SPECS, find_spec
-from xla_bench.trace import schema
-from xla_bench.trace.hlo_facts import Describer
-from xla_bench.trace.hlo_graph import HloGraph
+from xla_bench.hlo import schema
+from xla_bench.hlo.graph import HloGraph
+from xla_bench.hlo.op_facts import Describer
 
 ADD = "add { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }"
 

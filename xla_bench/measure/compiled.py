@@ -12,9 +12,9 @@ from xla_bench.devices.device_specs import SPECS, DeviceSpec, find_spec
 from xla_bench.devices.memory import total_memory
 from xla_bench.engines.embedded import Compilation, Session, open_session
 from xla_bench.engines.environment import flags_in_force
+from xla_bench.hlo.kernels import Kernel, list_kernels, read_graph, work_of
 from xla_bench.jobs.job import Job, JobFiles, Progress
 from xla_bench.measure.kernel_tables import buffer_table, kernel_table, least_time
-from xla_bench.measure.kernels import Kernel, list_kernels, read_graph, work_of
 from xla_bench.measure.measurement import Measurement, exact_metric, sampled_metric
 from xla_bench.results.model import Metric, Notice, Setup
 from xla_bench.system.files import write_whole

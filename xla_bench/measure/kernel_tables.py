@@ -5,11 +5,11 @@ import heapq
 from collections.abc import Iterator
 
 from xla_bench.devices.device_specs import DeviceSpec
-from xla_bench.measure.kernels import Kernel, entry_of
+from xla_bench.hlo.graph import HloGraph, Place
+from xla_bench.hlo.kernels import Kernel, entry_of
+from xla_bench.hlo.proto_shapes import arrays, byte_size, shape_text
+from xla_bench.hlo.schema import text_of
 from xla_bench.results.model import Cell, Column, Table
-from xla_bench.trace.hlo_graph import HloGraph, Place
-from xla_bench.trace.schema import text_of
-from xla_bench.trace.shapes import arrays, byte_size, shape_text
 
 _LARGEST_BUFFERS = 10
 _KERNEL_COLUMNS = [

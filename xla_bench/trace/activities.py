@@ -7,12 +7,12 @@ from collections.abc import Mapping
 
 from google.protobuf.message import DecodeError
 
-from xla_bench.trace import schema
+from xla_bench.hlo import schema
+from xla_bench.hlo.graph import CONTROL_FLOW, HloGraph
+from xla_bench.hlo.op_facts import COLLECTIVE, Describer, OpFacts, facts_from_text
+from xla_bench.hlo.proto_shapes import arrays_in_text
 from xla_bench.trace.decode import StatValue
-from xla_bench.trace.hlo_facts import COLLECTIVE, Describer, OpFacts, facts_from_text
-from xla_bench.trace.hlo_graph import CONTROL_FLOW, HloGraph
 from xla_bench.trace.model import Activity, Role
-from xla_bench.trace.shapes import arrays_in_text
 from xla_bench.trace.xspace import EventMetadata, XSpace
 
 OP_LABELS = ("hlo_op", "hlo_module", "program_id", "hlo_category", "flops", "bytes_accessed")

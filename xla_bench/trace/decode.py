@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from xla_bench.trace import schema
+from xla_bench.hlo import schema
 from xla_bench.trace.arrays import ABSENT, Ints, Mask, Words, factorize, groups
 from xla_bench.trace.wire import LOOKAHEAD, Wire
 

@@ -4,7 +4,7 @@ import dataclasses
 import math
 
 from xla_bench.devices.device_specs import DeviceSpec, find_spec, spec_of_hardware
-from xla_bench.trace.hlo_facts import OpFacts
+from xla_bench.hlo.op_facts import OpFacts
 from xla_bench.trace.model import Device, Trace
 
 

@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from xla_bench.hlo.op_facts import OpFacts
 from xla_bench.results.model import Notice
 from xla_bench.trace.arrays import Ints, Mask
 from xla_bench.trace.decode import StatValue
-from xla_bench.trace.hlo_facts import OpFacts
 
 PS_PER_SECOND = 1e12
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
+from xla_bench.hlo import schema
 from xla_bench.system.errors import InputError
 from xla_bench.system.files import read_input
-from xla_bench.trace import schema
 from xla_bench.trace.arrays import Ints, joined
 from xla_bench.trace.decode import EventColumns, StatValue, decode_events, stat_values
 from xla_bench.trace.foreign import damaged_error, refuse_foreign

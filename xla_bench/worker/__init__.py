@@ -1,5 +1,5 @@
 """The child process of the embedded engine.
 
-It imports only the standard library, numpy and jax, and only relative to this folder, so that it runs under any
-Python from 3.10 that has jax 0.4.30 or later.
+It imports only the standard library, numpy, jax and the text parser in hlo/, so that it runs under any Python from 3.10
+that has jax 0.4.30 or later.
 """

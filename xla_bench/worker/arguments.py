@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from . import hlo
+from xla_bench.hlo.text import Module
+
 from .dataflow import find_uses
 from .failure import Failure, Notice, listed
 from .npz import Inputs
@@ -16,7 +17,7 @@ from .values import host_shape, make_value
 
 
 def made_up(
-    module: hlo.Module, splits: list[Split], needed: Topology, mode: str, seed: int
+    module: Module, splits: list[Split], needed: Topology, mode: str, seed: int
 ) -> tuple[Iterator[list[np.ndarray]], list[Notice]]:
     uses = find_uses(module)
 

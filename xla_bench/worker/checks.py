@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 
-from . import hlo, xla
+from xla_bench.hlo.text import Module
+
+from . import xla
 from .failure import Failure, listed
 from .topology import Topology
 
@@ -26,7 +28,7 @@ _MISSING_TARGET = re.compile(
 )
 
 
-def obstacles(module: hlo.Module, origin: str, backend: str) -> list[Failure]:
+def obstacles(module: Module, origin: str, backend: str) -> list[Failure]:
     calls = list(module.instructions("custom-call"))
     if foreign := _foreign_backend(module, backend):
         lowered = sorted({call.target for call in calls if _ADDED_BY_JAX.match(call.target)})
@@ -86,7 +88,7 @@ def all_at_once(failures: list[Failure]) -> Failure:
     return Failure(failures[0].kind, "\n".join(causes), last.remedy)
 
 
-def _foreign_backend(module: hlo.Module, backend: str) -> str | None:
+def _foreign_backend(module: Module, backend: str) -> str | None:
     seen: set[str] = set()
     for each in module.instructions():
         if "backend_config=" in each.after or each.opcode == "custom-call":

@@ -6,7 +6,9 @@ import dataclasses
 import time
 from collections.abc import Callable, Sequence
 
-from . import checks, hlo, rewriting, stablehlo, topology, xla
+from xla_bench.hlo.text import Module, read_module
+
+from . import checks, rewriting, stablehlo, topology, xla
 from .failure import Failure, Notice, xla_reason
 from .reading import Source, with_constants
 from .topology import Topology
@@ -22,12 +24,12 @@ class Compiled:
     executable: xla.Executable
     seconds: float
     parsed: xla.HloModule
-    structure: hlo.Module  # after optimization, with one device's shapes
+    structure: Module  # after optimization, with one device's shapes
     donations: dict[int, int | None]  # the arguments that a run may overwrite
     warnings: list[Notice]
 
 
-def is_optimized(module: hlo.Module) -> bool:
+def is_optimized(module: Module) -> bool:
     """Whether to leave the module as it is.
 
     Optimizing would lose a custom fusion's backend config. But XLA inserts the copies that loops and donation rely on
@@ -72,7 +74,7 @@ def compile_source(source: Source, needed: Topology, replay: bool, backend: str,
     except (RuntimeError, ValueError) as error:
         raise checks.explain(xla_reason(error), source.origin, backend) from None
     optimized = executable.hlo_modules()[0]
-    compiled = hlo.read_module(xla.print_hlo(optimized))
+    compiled = read_module(xla.print_hlo(optimized))
     donations = compiled.donations
     if replay and structure.donations and not donations:
         # A loop still writes over its operand, so the arguments must be renewed all the same.
@@ -85,7 +87,7 @@ def compile_source(source: Source, needed: Topology, replay: bool, backend: str,
     return Compiled(executable, seconds, optimized, compiled, donations, warnings)
 
 
-def _has_custom_fusions(module: hlo.Module) -> bool:
+def _has_custom_fusions(module: Module) -> bool:
     return any(fusion.attributes.get("kind") == "kCustom" for fusion in module.instructions("fusion"))
 
 
@@ -119,7 +121,7 @@ def _booleans(text: str | None, count: int) -> list[bool]:
 
 
 def _replay(
-    module: hlo.Module, origin: str, needed: Topology, backend: str, compiler: Compiler
+    module: Module, origin: str, needed: Topology, backend: str, compiler: Compiler
 ) -> tuple[xla.Executable, float]:
     """Compiles a stub of the same signature, and has the compiler swap the module in once it is done optimizing."""
     if not xla.can_replace_modules():

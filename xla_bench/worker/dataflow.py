@@ -7,8 +7,8 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
-from . import hlo
-from .shapes import integers_in
+from xla_bench.hlo.shapes import integers_in
+from xla_bench.hlo.text import Computation, Instruction, Module
 
 # One array or token in the module: its computation, its instruction, and its flat position in that one's result.
 _Value = tuple[str, str, int]
@@ -30,7 +30,7 @@ class Uses:
     branch_choices: set[int]  # those that a conditional's branch depends on
 
 
-def find_uses(module: hlo.Module) -> Uses:
+def find_uses(module: Module) -> Uses:
     graph = _Graph(module)
     roots = [(body.name, each.operands[0], 0) for body, each in graph.sites(*_NEEDING_POSITIVE)]
     index_limits: dict[int, int] = {}
@@ -54,7 +54,7 @@ def find_uses(module: hlo.Module) -> Uses:
 
 
 class _Graph:
-    def __init__(self, module: hlo.Module) -> None:
+    def __init__(self, module: Module) -> None:
         self.module = module
         entry = module.entry
         arguments = (value for parameter in entry.parameters for value in _values(entry, parameter.name))
@@ -67,12 +67,12 @@ class _Graph:
                 for target, source in zip(targets, sources, strict=False):
                     self._same_as[target].append(source)
 
-    def sites(self, *opcodes: str) -> Iterator[tuple[hlo.Computation, hlo.Instruction]]:
+    def sites(self, *opcodes: str) -> Iterator[tuple[Computation, Instruction]]:
         for body in self.module.computations.values():
             yield from ((body, each) for each in body.instructions.values() if not opcodes or each.opcode in opcodes)
 
     def arguments_behind(
-        self, values: list[_Value], followed: Callable[[hlo.Instruction], list[str]], seen: set[_Value]
+        self, values: list[_Value], followed: Callable[[Instruction], list[str]], seen: set[_Value]
     ) -> set[int]:
         found, waiting = set(), list(values)
         while waiting:
@@ -89,9 +89,7 @@ class _Graph:
                 waiting += _all_values(body, followed(body.instructions[value[1]]))
         return found
 
-    def _passes(
-        self, body: hlo.Computation, each: hlo.Instruction
-    ) -> Iterator[tuple[Iterable[_Value], Iterable[_Value]]]:
+    def _passes(self, body: Computation, each: Instruction) -> Iterator[tuple[Iterable[_Value], Iterable[_Value]]]:
         if each.opcode in ("tuple", "opt-barrier") or each.target.startswith(_TRANSPARENT_CALLS):
             yield _values(body, each.name), _all_values(body, each.operands)
         elif each.opcode == "get-tuple-element":
@@ -107,22 +105,22 @@ class _Graph:
                 if each.opcode != "while" or name == each.callee("body"):
                     yield _values(body, each.name), _values(callee, callee.root_name)
 
-    def _element(self, body: hlo.Computation, name: str, index: int) -> list[_Value]:
+    def _element(self, body: Computation, name: str, index: int) -> list[_Value]:
         if (body.name, name) not in self._elements:
             groups = itertools.groupby(enumerate(body.instructions[name].leaves), lambda pair: pair[1].path[0])
             self._elements[body.name, name] = {key: [(body.name, name, at) for at, _ in run] for key, run in groups}
         return self._elements[body.name, name].get(index, [])
 
 
-def _values(body: hlo.Computation, name: str) -> list[_Value]:
+def _values(body: Computation, name: str) -> list[_Value]:
     return [(body.name, name, leaf) for leaf in range(len(body.instructions[name].leaves))]
 
 
-def _all_values(body: hlo.Computation, names: list[str]) -> list[_Value]:
+def _all_values(body: Computation, names: list[str]) -> list[_Value]:
     return [value for name in names for value in _values(body, name)]
 
 
-def _sign_keeping_operands(each: hlo.Instruction) -> list[str]:
+def _sign_keeping_operands(each: Instruction) -> list[str]:
     if each.opcode == "multiply" and len(set(each.operands)) == 1:
         return []  # a square is positive already
     if each.opcode in _SELECTING:
@@ -132,7 +130,7 @@ def _sign_keeping_operands(each: hlo.Instruction) -> list[str]:
     return each.operands if each.opcode in _REARRANGING or each.opcode in _KEEPING_SIGN else []
 
 
-def _index_operands(each: hlo.Instruction) -> list[str]:
+def _index_operands(each: Instruction) -> list[str]:
     return _sign_keeping_operands(each) if each.leaves and each.leaves[0].is_integer else []
 
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from xla_bench.hlo.shapes import Leaf
+
 from . import xla
 from .failure import Notice, listed
 from .reading import Source
-from .shapes import Leaf
 from .topology import COLLECTIVE_OPCODES, Topology
 
 _CHUNK = 1 << 22

@@ -9,11 +9,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from . import arguments, compiling, hlo, npz, xla
+from xla_bench.hlo.shapes import Leaf, leaves_of
+from xla_bench.hlo.text import read_module
+
+from . import arguments, compiling, npz, xla
 from .failure import Failure, Notice
 from .placement import Split, splits_of
 from .reading import Source
-from .shapes import Leaf, leaves_of
 from .topology import Topology
 from .values import dtype_of
 
@@ -68,7 +70,7 @@ class Exchange:
         shardings = None
         if optimized_path:
             optimized = xla.hlo_from_proto(Path(optimized_path).read_bytes())
-            pieces = getattr(hlo.read_module(xla.print_hlo(optimized)), which)
+            pieces = getattr(read_module(xla.print_hlo(optimized)), which)
             stated = optimized.spmd_parameters_shardings if which == "arguments" else [optimized.spmd_output_sharding]
             shardings = [leaf for sharding in stated or () if sharding is not None for leaf in _flattened(sharding)]
         partitioned = compiling.is_partitioned(self._source, self._needed)

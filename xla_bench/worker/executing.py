@@ -10,10 +10,11 @@ from contextlib import AbstractContextManager
 
 import numpy as np
 
+from xla_bench.hlo.shapes import Leaf
+
 from . import rewriting, stablehlo, xla
 from .backend import Backend
 from .compiling import Compiled
-from .shapes import Leaf
 
 
 class Runner:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import dataclasses
 import difflib
 
-from . import hlo
+from xla_bench.hlo.text import Computation, Instruction, Module, computation_of
+
 from .failure import Failure
 from .topology import COLLECTIVE_OPCODES
 
@@ -13,11 +14,11 @@ from .topology import COLLECTIVE_OPCODES
 _WITHOUT_WORK = ("parameter", "constant", "tuple", "get-tuple-element", "bitcast")
 
 
-def extract(module: hlo.Module, op: str) -> hlo.Module:
+def extract(module: Module, op: str) -> Module:
     """`module` is optimized, and so is what comes out: it replays with the same fusion, layouts and backend config."""
     computation, instruction = _find(module, op)
-    kept: dict[str, hlo.Instruction] = {}
-    parameters: list[hlo.Instruction] = []
+    kept: dict[str, Instruction] = {}
+    parameters: list[Instruction] = []
 
     def provide(name: str) -> None:
         if name in kept:
@@ -32,14 +33,14 @@ def extract(module: hlo.Module, op: str) -> hlo.Module:
         elif constant:
             # A loop's counter must start where it did, in a buffer that the loop may write to.
             kept[f"{name}.start"] = dataclasses.replace(constant, name=f"{name}.start")
-            kept[name] = hlo.Instruction(name, operand.shape, "copy", f"%{name}.start")
+            kept[name] = Instruction(name, operand.shape, "copy", f"%{name}.start")
         else:
-            kept[name] = hlo.Instruction(name, operand.shape, "parameter", str(len(parameters)))
+            kept[name] = Instruction(name, operand.shape, "parameter", str(len(parameters)))
             parameters.append(kept[name])
 
     for name in instruction.operands:
         provide(name)
-    entry = hlo.computation_of("extracted_entry", [*kept.values(), _without_control(instruction)])
+    entry = computation_of("extracted_entry", [*kept.values(), _without_control(instruction)])
     header = {"is_scheduled": "true"}
     if aliases := _aliases(instruction, entry, module):
         header["input_output_alias"] = f"{{ {', '.join(aliases)} }}"
@@ -49,7 +50,7 @@ def extract(module: hlo.Module, op: str) -> hlo.Module:
     return extracted
 
 
-def _find(module: hlo.Module, op: str) -> tuple[hlo.Computation, hlo.Instruction]:
+def _find(module: Module, op: str) -> tuple[Computation, Instruction]:
     fusion_of = {callee: each.name for each in module.instructions("fusion") for callee in each.called}
     name = op.lstrip("%")
     for computation in module.computations.values():
@@ -68,22 +69,22 @@ def _find(module: hlo.Module, op: str) -> tuple[hlo.Computation, hlo.Instruction
     raise Failure("input", f"the optimized module has no op named {name}.", remedy)
 
 
-def _without_control(instruction: hlo.Instruction) -> hlo.Instruction:
+def _without_control(instruction: Instruction) -> Instruction:
     kept = (f", {key}={value}" for key, value in instruction.attributes.items() if key != "control-predecessors")
     return dataclasses.replace(instruction, after="".join(kept))
 
 
-def _constant_behind(operand: hlo.Instruction, computation: hlo.Computation) -> hlo.Instruction | None:
+def _constant_behind(operand: Instruction, computation: Computation) -> Instruction | None:
     while operand.opcode == "copy" and computation.instructions[operand.operands[0]].shape == operand.shape:
         operand = computation.instructions[operand.operands[0]]
     return operand if operand.opcode == "constant" else None
 
 
-def _writes_in_place(instruction: hlo.Instruction, module: hlo.Module) -> bool:
+def _writes_in_place(instruction: Instruction, module: Module) -> bool:
     return instruction.opcode == "call" or bool(_in_place(instruction, module))
 
 
-def _in_place(instruction: hlo.Instruction, module: hlo.Module) -> dict[int, tuple[int, int]]:
+def _in_place(instruction: Instruction, module: Module) -> dict[int, tuple[int, int]]:
     """For each leaf of the result that XLA writes over an operand: that operand's position, and the leaf within it."""
     if instruction.opcode == "while":
         return {leaf: (0, leaf) for leaf in range(len(instruction.leaves))}
@@ -101,8 +102,8 @@ def _in_place(instruction: hlo.Instruction, module: hlo.Module) -> dict[int, tup
 
 
 def _origin(
-    computation: hlo.Computation, value: hlo.Instruction, leaf: int, module: hlo.Module
-) -> tuple[hlo.Instruction | None, int, bool]:
+    computation: Computation, value: Instruction, leaf: int, module: Module
+) -> tuple[Instruction | None, int, bool]:
     """The parameter and leaf whose buffer holds a leaf of `value`, if any, and whether it was written on the way."""
     overwritten = False
     while value.opcode != "parameter":
@@ -121,7 +122,7 @@ def _origin(
     return value, leaf, overwritten
 
 
-def _aliases(instruction: hlo.Instruction, entry: hlo.Computation, module: hlo.Module) -> list[str]:
+def _aliases(instruction: Instruction, entry: Computation, module: Module) -> list[str]:
     """An op that updates in place must be given its operand, or it would change the argument between runs."""
     aliases = []
     for position, leaf in enumerate(instruction.leaves):

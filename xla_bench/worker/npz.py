@@ -10,8 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
+from xla_bench.hlo.shapes import Leaf
+
 from .failure import Failure, listed
-from .shapes import Leaf
 from .values import dtype_of
 
 _HOW_TO_SAVE = "Save one array for each argument, in order: numpy.savez(path, *arguments)"

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from xla_bench.hlo.shapes import Leaf
+
 from . import xla
-from .shapes import Leaf
 from .topology import Topology
 
 

@@ -7,7 +7,9 @@ import statistics
 import threading
 from collections.abc import Callable
 
-from . import hlo, memory, xla
+from xla_bench.hlo.text import Module
+
+from . import memory, xla
 from .executing import Runner
 
 RUN_EVENT = "xla_bench_run"
@@ -27,7 +29,7 @@ class Recording:
 
 def record(
     runner: Runner,
-    module: hlo.Module,
+    module: Module,
     devices: int,
     most_runs: int,
     planned_bytes: int,

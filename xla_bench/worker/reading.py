@@ -7,7 +7,9 @@ import math
 import re
 from pathlib import Path
 
-from . import hlo, stablehlo, xla
+from xla_bench.hlo.text import Module, read_module
+
+from . import stablehlo, xla
 from .failure import Failure, xla_reason
 
 _HLO_ERROR = re.compile(r"was parsing (\d+):(\d+): error: (.*)")
@@ -20,7 +22,7 @@ _CONTEXT_COLUMNS = 80
 class Source:
     origin: str
     parsed: xla.HloModule
-    structure: hlo.Module
+    structure: Module
     mlir: xla.MlirModule | None = None  # if it came as StableHLO, which is then what we compile
     elided_constants: tuple[str, ...] = ()
 
@@ -44,12 +46,12 @@ def read_source(path: str, format: str, origin: str, first_line: int) -> Source:
     except Exception as error:
         raise _parse_failure(error, text, origin, first_line) from None
     elided = tuple(_ELIDED.findall(text)) if "{...}" in text else ()
-    return Source(origin, parsed, hlo.read_module(xla.print_hlo(parsed)), mlir, elided)
+    return Source(origin, parsed, read_module(xla.print_hlo(parsed)), mlir, elided)
 
 
-def with_constants(module: xla.HloModule) -> hlo.Module:
+def with_constants(module: xla.HloModule) -> Module:
     """The structure to rewrite from: unlike the one to inspect, it keeps every constant's value."""
-    return hlo.read_module(xla.print_hlo(module, large_constants=True))
+    return read_module(xla.print_hlo(module, large_constants=True))
 
 
 def _parse_failure(error: Exception, text: str, origin: str, first_line: int) -> Failure:

@@ -6,9 +6,8 @@ import dataclasses
 import itertools
 from collections.abc import Iterator
 
-from . import hlo
-from .hlo import Instruction
-from .shapes import Leaf, leaves_of, tuple_elements
+from xla_bench.hlo.shapes import Leaf, leaves_of, tuple_elements
+from xla_bench.hlo.text import Computation, Instruction, Module, computation_of
 
 FEED_OPCODES = ("infeed", "outfeed")
 _STUB_KEEPS = ("replica_count", "num_partitions")
@@ -48,11 +47,11 @@ class _Builder:
         scalar = self.add(f"{leaf.element}[]", "constant", one)
         return self.add(leaf.text, "broadcast", scalar, ", dimensions={}")
 
-    def computation(self, like: hlo.Computation, root_name: str) -> hlo.Computation:
-        return hlo.Computation(like.name, {each.name: each for each in self.instructions}, root_name, like.after)
+    def computation(self, like: Computation, root_name: str) -> Computation:
+        return Computation(like.name, {each.name: each for each in self.instructions}, root_name, like.after)
 
 
-def without_feeds(module: hlo.Module, sink: str) -> hlo.Module:
+def without_feeds(module: Module, sink: str) -> Module:
     """jaxlib has no host side for infeed and outfeed. `sink` is a custom call that takes an array and does nothing."""
     numbers = itertools.count()
     computations = {}
@@ -77,7 +76,7 @@ def without_feeds(module: hlo.Module, sink: str) -> hlo.Module:
     return dataclasses.replace(module, computations=computations)
 
 
-def with_flat_signature(module: hlo.Module) -> hlo.Module:
+def with_flat_signature(module: Module) -> Module:
     """jaxlib passes no tuples in, and takes one array or one flat tuple out."""
     builder = _Builder(itertools.count(1 << 20))
     entry = module.entry
@@ -101,15 +100,15 @@ def with_flat_signature(module: hlo.Module) -> hlo.Module:
     return dataclasses.replace(module, header={**kept, **_flat_header(module)}, computations=computations)
 
 
-def stub_for(module: hlo.Module) -> hlo.Module:
+def stub_for(module: Module) -> Module:
     """A module with the same flat signature and next to no work."""
     builder = _Builder(itertools.count())
     for number, leaf in enumerate(module.arguments):
         builder.add(leaf.text, "parameter", str(number))
     root = _return(builder, module.outputs, [builder.filled(leaf) for leaf in module.outputs])
-    entry = builder.computation(hlo.Computation("xla_bench_stub", {}, ""), root)
+    entry = builder.computation(Computation("xla_bench_stub", {}, ""), root)
     header = {key: module.header[key] for key in _STUB_KEEPS if key in module.header}
-    return hlo.Module(module.name, {**header, **_flat_header(module)}, "", {entry.name: entry}, entry.name)
+    return Module(module.name, {**header, **_flat_header(module)}, "", {entry.name: entry}, entry.name)
 
 
 def _return(builder: _Builder, leaves: tuple[Leaf, ...] | list[Leaf], values: list[str]) -> str:
@@ -121,7 +120,7 @@ def _flat_shape(leaves: tuple[Leaf, ...] | list[Leaf]) -> str:
     return leaves[0].text if len(leaves) == 1 else f"({', '.join(leaf.text for leaf in leaves)})"
 
 
-def _flat_header(module: hlo.Module) -> dict[str, str]:
+def _flat_header(module: Module) -> dict[str, str]:
     arguments = ", ".join(leaf.text for leaf in module.arguments)
     header = {"entry_computation_layout": f"{{({arguments})->{_flat_shape(module.outputs)}}}"}
     aliases = [
@@ -136,7 +135,7 @@ def _flat_header(module: hlo.Module) -> dict[str, str]:
     return header
 
 
-def relayout_to(leaf: Leaf) -> hlo.Module:
+def relayout_to(leaf: Leaf) -> Module:
     """Gives a static, row-major array the layout of `leaf`, and its dynamic dimensions at their bounds."""
     builder = _Builder(itertools.count())
     dims = [str(size) for size in leaf.dims]
@@ -148,6 +147,6 @@ def relayout_to(leaf: Leaf) -> hlo.Module:
             size = builder.add("s32[]", "opt-barrier", builder.add("s32[]", "constant", written[2:]))
             shape = f"{leaf.element}[{','.join(dims)}]"
             value = builder.add(shape, "set-dimension-size", f"{value}, {size}", f", dimensions={{{axis}}}")
-    entry = hlo.computation_of("relayout", builder.instructions)
+    entry = computation_of("relayout", builder.instructions)
     header = {"entry_computation_layout": f"{{({static})->{leaf.text}}}"}
-    return hlo.Module("xla_bench_relayout", header, "", {entry.name: entry}, entry.name)
+    return Module("xla_bench_relayout", header, "", {entry.name: entry}, entry.name)

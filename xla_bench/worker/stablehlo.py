@@ -5,15 +5,17 @@ from __future__ import annotations
 import io
 from typing import Any
 
-from . import hlo, xla
+from xla_bench.hlo.shapes import Leaf
+from xla_bench.hlo.text import Module
+
+from . import xla
 from .failure import Failure
-from .shapes import Leaf
 from .xla import ir
 
 _SHARDING_ATTRIBUTES = ("mhlo.sharding", "sdy.sharding")
 
 
-def from_hlo(parsed: xla.HloModule, structure: hlo.Module) -> xla.MlirModule:
+def from_hlo(parsed: xla.HloModule, structure: Module) -> xla.MlirModule:
     """XLA's conversion drops the entry's layouts and its buffer donors, and breaks aliases into tuples."""
     module = xla.parse_mlir(xla.hlo_to_mlir(parsed))
     attributes = module.operation.attributes

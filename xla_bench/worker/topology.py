@@ -6,9 +6,10 @@ import dataclasses
 import math
 import re
 
-from . import hlo
+from xla_bench.hlo.shapes import integers_in
+from xla_bench.hlo.text import Computation, Instruction, Module
+
 from .failure import Failure
-from .shapes import integers_in
 
 _ACROSS_REPLICAS_AND_PARTITIONS = ("all-reduce", "all-gather", "reduce-scatter")
 _COLLECTIVES = (
@@ -36,7 +37,7 @@ class Topology:
         return ", ".join(f"{name}={count}" for name, count in counts.items() if count > 1)
 
 
-def needed_by(module: hlo.Module, declared: Topology, more_shardings: list[str]) -> Topology:
+def needed_by(module: Module, declared: Topology, more_shardings: list[str]) -> Topology:
     shardings = [*more_shardings, module.header.get("frontend_attributes", ""), *shardings_in(module)]
     replicas = max(declared.replicas, int(module.header.get("replica_count", 1)))
     partitions = max(declared.partitions, int(module.header.get("num_partitions", 1)), *map(_devices_in, shardings))
@@ -69,12 +70,12 @@ def chosen(inferred: Topology, replicas: int | None, partitions: int | None, ori
     return result
 
 
-def shardings_in(module: hlo.Module) -> list[str]:
+def shardings_in(module: Module) -> list[str]:
     found = (each.attributes.get("sharding") for each in module.instructions() if "sharding=" in each.after)
     return list(set(filter(None, found)))
 
 
-def uses_shardy(module: hlo.Module) -> bool:
+def uses_shardy(module: Module) -> bool:
     return (
         "xla.sdy." in module.header.get("frontend_attributes", "")
         or any("mesh[" in sharding for sharding in shardings_in(module))
@@ -93,11 +94,11 @@ def _devices_in(sharding: str) -> int:
     )
 
 
-def _has_groups(collective: hlo.Instruction) -> bool:
+def _has_groups(collective: Instruction) -> bool:
     return bool(integers_in(collective.attributes.get("replica_groups", "")))
 
 
-def _participants(collective: hlo.Instruction, computation: hlo.Computation) -> int:
+def _participants(collective: Instruction, computation: Computation) -> int:
     groups = collective.attributes.get("replica_groups") or collective.attributes.get("source_target_pairs", "")
     if "mesh" in groups:
         return _devices_in(groups)

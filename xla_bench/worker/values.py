@@ -8,9 +8,10 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from xla_bench.hlo.shapes import Leaf
+
 from .dataflow import Uses
 from .failure import Failure
-from .shapes import Leaf
 
 # Larger arrays repeat a block. Its length is prime, so that no row repeats another.
 _BLOCK = 4_194_301

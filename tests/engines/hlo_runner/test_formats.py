@@ -13,12 +13,12 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from tests.engines.hlo_runner.stand_in.running import literal_text
 from xla_bench.engines.hlo_runner.snapshot import write_plain, write_streamed
+from xla_bench.hlo.shapes import leaves_of
 from xla_bench.programs import protos
 from xla_bench.programs.schemas import message_type
 from xla_bench.worker import xla
 from xla_bench.worker.exchange import packed, read_literals
 from xla_bench.worker.failure import Failure
-from xla_bench.worker.shapes import leaves_of
 
 pytestmark = pytest.mark.jaxlib
 

@@ -4,9 +4,9 @@ import dataclasses
 import re
 from collections.abc import Iterator
 
-from xla_bench.trace import schema
-from xla_bench.trace.hlo_facts import COLLECTIVE, Describer, OpFacts
-from xla_bench.trace.hlo_graph import Computation, HloGraph, Place
+from xla_bench.hlo import schema
+from xla_bench.hlo.graph import Computation, HloGraph, Place
+from xla_bench.hlo.op_facts import COLLECTIVE, Describer, OpFacts
 
 _LAUNCH_NOTHING = frozenset(
     b"parameter constant tuple get-tuple-element bitcast after-all add-dependency opt-barrier domain".split()

@@ -7,7 +7,7 @@ import functools
 import re
 from collections.abc import Iterator
 
-from .shapes import Leaf, integers_in, leaves_of, split_outside_brackets
+from xla_bench.hlo.shapes import Leaf, integers_in, leaves_of, split_outside_brackets
 
 _COMPUTATION = re.compile(r"(ENTRY )?%([\w.\-]+) .*\{$")
 _INSTRUCTION = re.compile(r"  (ROOT )?%([\w.\-]+) = (.*?) ([a-z][\w-]*)\((.*)")

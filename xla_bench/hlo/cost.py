@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from xla_bench.trace.hlo_graph import Computation, HloGraph, Place
-from xla_bench.trace.shapes import arrays, byte_size, element_count
+from xla_bench.hlo.graph import Computation, HloGraph, Place
+from xla_bench.hlo.proto_shapes import arrays, byte_size, element_count
 
 # XLA counts transcendental functions apart from flops.
 _ONE_FLOP_EACH = frozenset(

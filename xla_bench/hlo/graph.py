@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from typing import Any
 
-from xla_bench.trace.schema import text_of
+from xla_bench.hlo.schema import text_of
 
 CONTROL_FLOW = ("while", "call", "conditional")
 

@@ -6,10 +6,10 @@ import math
 import re
 from typing import Any
 
-from xla_bench.trace import hlo_cost
-from xla_bench.trace.hlo_graph import CONTROL_FLOW, Computation, HloGraph, Place
-from xla_bench.trace.schema import text_of
-from xla_bench.trace.shapes import arrays, arrays_in_text, byte_size, shape_text, type_name, without_layouts
+from xla_bench.hlo import cost
+from xla_bench.hlo.graph import CONTROL_FLOW, Computation, HloGraph, Place
+from xla_bench.hlo.proto_shapes import arrays, arrays_in_text, byte_size, shape_text, type_name, without_layouts
+from xla_bench.hlo.schema import text_of
 
 COLLECTIVE = re.compile(
     r"ragged-all-to-all|all-reduce|all-gather|reduce-scatter|all-to-all|collective-permute|collective-broadcast"
@@ -70,8 +70,8 @@ class Describer:
             fingerprint=self._digest(
                 own.node, [self._shape(node) for node in own.computation.operands(own.node)]
             ).hex(),
-            flops=None if waits else _as_float(hlo_cost.flops(graph, place)),
-            bytes_accessed=None if waits else _as_float(hlo_cost.bytes_accessed(graph, place)),
+            flops=None if waits else _as_float(cost.flops(graph, place)),
+            bytes_accessed=None if waits else _as_float(cost.bytes_accessed(graph, place)),
             dtype=type_name(next(arrays(typed.shape))),
             uses_matrix_unit=heavy is not None,
             highest_precision=heavy is not None and _wants_highest_precision(graph, heavy.node),
@@ -159,7 +159,7 @@ def _as_float(count: int | None) -> float | None:
 
 
 def _heavy_kind(node: Any) -> str | None:
-    return _HEAVY_OPCODES.get(node.opcode) or hlo_cost.library_call(node)
+    return _HEAVY_OPCODES.get(node.opcode) or cost.library_call(node)
 
 
 def _wants_highest_precision(graph: HloGraph, node: Any) -> bool:
