@@ -49,13 +49,13 @@ class EventColumns:
 
 
 def decode_events(
-    wire: Wire, starts: Ints, ends: Ints, stat_names: Mapping[int, str], labels: Sequence[str], numbers: Sequence[str]
+    wire: Wire, starts: Ints, stat_names: Mapping[int, str], labels: Sequence[str], numbers: Sequence[str]
 ) -> EventColumns:
     """`labels` name stats with few distinct values, and `numbers` whole-number stats that differ between events."""
     decoder = _Decoder(wire, len(starts), stat_names, labels, numbers)
     for first in range(0, len(starts), _CHUNK_EVENTS):
         rows = slice(first, first + _CHUNK_EVENTS)
-        decoder.add_chunk(rows, starts[rows], ends[rows])
+        decoder.add_chunk(rows, starts[rows].astype(np.int64))
     return decoder.finish()
 
 
@@ -88,17 +88,23 @@ class _Decoder:
         self.distinct: list[_Chunk] = []
         self.distinct_count = 0
 
-    def add_chunk(self, rows: slice, starts: Ints, ends: Ints) -> None:
+    def add_chunk(self, rows: slice, starts: Ints) -> None:
         chunk = _Chunk(rows.start, len(starts))
-        chunk.irregular = ends > len(self.wire.data) - LOOKAHEAD
+        last_safe = len(self.wire.data) - LOOKAHEAD
+        chunk.irregular = starts > last_safe
         if not chunk.irregular.all():
-            at, stop = np.where(chunk.irregular, 0, starts), np.where(chunk.irregular, 0, ends)
+            lengths, sizes = self.wire.varints(np.minimum(starts, last_safe))
+            at = starts + sizes
+            stop = at + lengths.view(np.int64)
+            chunk.irregular |= stop > last_safe
+            at[chunk.irregular] = stop[chunk.irregular] = 0
             chunk.metadata_id = self._optional(0x08, at, stop, chunk.irregular)
             self.offset_ps[rows] = self._optional(0x10, at, stop, chunk.irregular).view(np.int64)
             self.duration_ps[rows] = self._optional(0x18, at, stop, chunk.irregular).view(np.int64)
             self._read_stats(chunk, at, stop)
         for row in np.flatnonzero(chunk.irregular).tolist():
-            self._read_with_protobuf(chunk, row, self.wire.data[starts[row] : ends[row]])
+            length, start = self.wire.varint(int(starts[row]), len(self.wire.data))
+            self._read_with_protobuf(chunk, row, self.wire.data[start : start + length])
         codes, examples = factorize([chunk.metadata_id, *(part for pair in chunk.labels.values() for part in pair)])
         self.signature[rows] = codes + self.distinct_count
         distinct = _Chunk(self.distinct_count, len(examples))

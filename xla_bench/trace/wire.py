@@ -1,7 +1,6 @@
 """Protobuf's wire format, read in place: one field at a time, or at many positions at once."""
 
 import mmap
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -11,9 +10,6 @@ Data = bytes | mmap.mmap
 
 # The readers of many positions look this far beyond each.
 LOOKAHEAD = 64
-EVENT_TAG = 0x22
-_BLOCK_BYTES = 1 << 19
-_STEPS_BETWEEN_GUESSES = 256
 _HIGH_BITS = np.uint64(0x8080808080808080)
 _ONE = np.uint64(1)
 
@@ -113,63 +109,3 @@ class Wire:
         if second.max() >= 0x80:
             return None
         return (second.astype(np.uint16) << 7 | first & 0x7F).astype(np.uint64), (continues + 1).astype(np.int64)
-
-    def line_events(self, at: int, end: int, rest: list[bytes]) -> Iterator[tuple[Ints, Ints]]:
-        """Where a line's events start and end, in batches. Its other fields are added to `rest`."""
-        while at < end:
-            starts, ends = self._guess_events(at, end)
-            if len(starts):
-                yield starts, ends
-                at = int(ends[-1])
-            if len(starts) >= _STEPS_BETWEEN_GUESSES:
-                continue
-            found = []
-            for _ in range(_STEPS_BETWEEN_GUESSES):
-                if at == end:
-                    break
-                tag, start, stop = self.field(at, end)
-                if tag == EVENT_TAG:
-                    found.append((start, stop))
-                else:
-                    rest.append(self.data[at:stop])
-                at = stop
-            if found:
-                bounds = np.array(found, np.int64)
-                yield bounds[:, 0], bounds[:, 1]
-
-    def _guess_events(self, at: int, end: int) -> tuple[Ints, Ints]:
-        """The events that follow each other from `at`.
-
-        Only an event's length says where the next starts, which would take a step of Python for each. So this finds
-        every place that looks like an event's start (tag, length, metadata id, the offset's tag) and keeps those
-        for which the chain of lengths from `at` proves it.
-        """
-        size = min(_BLOCK_BYTES, end - at, len(self.data) - LOOKAHEAD - at)
-        if size <= 0 or self.data[at] != EVENT_TAG:
-            return np.zeros(0, np.int64), np.zeros(0, np.int64)
-        tags = self._event_lookalikes(at, at + size)
-        if not len(tags) or tags[0] != at:
-            return tags[:0], tags[:0]
-        lengths, sizes = self.varints(tags + 1)
-        starts = tags + 1 + sizes
-        ends = np.where(sizes <= 4, starts + lengths.view(np.int64), end + 1)
-        if not np.array_equal(ends[:-1], tags[1:]):
-            reached = np.isin(tags, ends)
-            reached[0] = True
-            tags, starts, ends = tags[reached], starts[reached], ends[reached]
-        proven = ends <= end
-        proven[1:] &= ends[:-1] == tags[1:]
-        count = len(proven) if proven.all() else int(proven.argmin())
-        return starts[:count], ends[:count]
-
-    def _event_lookalikes(self, start: int, end: int) -> Ints:
-        """Works back from each byte that could be an offset's tag, which is the rarest of an event's first bytes."""
-        at = np.flatnonzero(self.octets[start + 2 : end] == 0x10) + (start + 2)
-        back = [self.octets.take(at - steps, mode="clip") for steps in (2, 3, 4)]
-        two_bytes = (back[1] == 0x08) & (back[0] >= 0x80)
-        three_bytes = (back[2] == 0x08) & (back[0] & back[1] >= 0x80)
-        # To the last byte before the length, which takes one byte or two.
-        at -= 2 + (back[0] == 0x08) * np.uint8(2) + two_bytes * np.uint8(3) + three_bytes * np.uint8(4)
-        at -= self.octets.take(at, mode="clip") >= 0x80
-        tags: Ints = at[(self.octets.take(at, mode="clip") == EVENT_TAG) & (at >= start)]
-        return tags

@@ -13,6 +13,7 @@ from xla_bench.hlo import schema
 from xla_bench.system.errors import InputError
 from xla_bench.system.files import read_input
 from xla_bench.trace.arrays import Ints, joined
+from xla_bench.trace.boundaries import split_line
 from xla_bench.trace.decode import EventColumns, StatValue, decode_events, stat_values
 from xla_bench.trace.foreign import damaged_error, refuse_foreign
 from xla_bench.trace.wire import DamagedError, Data, Wire
@@ -28,8 +29,7 @@ class Line:
     name: str
     display_name: str
     timestamp_ns: int
-    starts: Ints  # where its events lie in the file
-    ends: Ints
+    starts: Ints  # where each event's length lies in the file
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,8 +56,7 @@ class Plane:
 
     def events(self, lines: Sequence[Line], labels: Sequence[str] = (), numbers: Sequence[str] = ()) -> EventColumns:
         """The events of `lines`, one line after another."""
-        starts, ends = joined([line.starts for line in lines]), joined([line.ends for line in lines])
-        return decode_events(self.wire, starts, ends, self.stat_names, labels, numbers)
+        return decode_events(self.wire, joined([line.starts for line in lines]), self.stat_names, labels, numbers)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -122,13 +121,11 @@ def _plane(wire: Wire, start: int, end: int) -> Plane:
 
 
 def _line(wire: Wire, start: int, end: int) -> Line:
-    rest: list[bytes] = []
-    batches = list(wire.line_events(start, end, rest))
-    header = schema.parse("LineHeader", b"".join(rest))
+    starts, rest = split_line(wire, start, end)
+    header = schema.parse("LineHeader", rest)
     return Line(
         name=schema.text_of(header.name),
         display_name=schema.text_of(header.display_name or header.name),
         timestamp_ns=header.timestamp_ns,
-        starts=joined([starts for starts, _ in batches]),
-        ends=joined([ends for _, ends in batches]),
+        starts=starts,
     )
