@@ -50,8 +50,8 @@ def _without_log_marks(lines: list[str]) -> list[str]:
             module_is_logged = is_logged
         elif (is_logged and not module_is_logged) or _PYTHON_LOG.match(bare):
             bare = ""
-        # Browsers and chat programs turn indentation into these.
-        cleaned.append(bare.replace("\xa0", " ").replace("\ufeff", ""))
+        # Browsers and chat programs indent with no-break spaces, which a legacy code page leaves undecodable.
+        cleaned.append(bare.replace("\xa0", " ").replace("\ufffd", " ").replace("\ufeff", ""))
     return cleaned
 
 

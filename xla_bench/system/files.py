@@ -1,9 +1,9 @@
 """Reading files as people save them, and writing files whole or not at all."""
 
-import codecs
 import contextlib
 import gzip
 import io
+import json
 import os
 import secrets
 import zlib
@@ -18,14 +18,6 @@ _GZIP_MAGIC = b"\x1f\x8b"
 _LFS_POINTER = b"version https://git-lfs"
 _CHUNK_BYTES = 1 << 24
 _KEPT_UNMEASURED_BYTES = 1 << 27
-# UTF-32 comes first because its little-endian mark starts with UTF-16's.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
 
 
 def read_input(path: Path, limit_bytes: int) -> bytes:
@@ -61,13 +53,8 @@ def read_stream(stream: BinaryIO, label: str, limit_bytes: int) -> bytes:
 
 
 def decode_text(data: bytes) -> str:
-    """Text with "\\n" line ends, from UTF-8, UTF-16 or UTF-32 with or without a BOM, or else from Windows-1252."""
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), None)
-    encoding = encoding or _unmarked_utf16(data[:256])
-    try:
-        text = data.decode(encoding or "utf-8")
-    except UnicodeDecodeError:
-        text = data.decode(encoding or "cp1252", errors="replace")
+    """Decodes UTF-8, UTF-16 or UTF-32, with or without a BOM. Invalid bytes become U+FFFD, and line ends "\\n"."""
+    text = data.decode(json.detect_encoding(data), errors="replace")
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -116,15 +103,6 @@ def _unzipped_chunks(data: bytes, label: str) -> Iterator[bytes]:
             yield from iter(lambda: stream.read(_CHUNK_BYTES), b"")
     except (EOFError, gzip.BadGzipFile, zlib.error):
         raise InputError(f"{label} is a damaged or truncated gzip file.", "Copy or download it again.") from None
-
-
-def _unmarked_utf16(head: bytes) -> str | None:
-    even, odd = head[0::2], head[1::2]
-    if len(head) >= 8 and 0 not in even and odd.count(0) > 0.8 * len(odd):
-        return "utf-16-le"
-    if len(head) >= 8 and 0 not in odd and even.count(0) > 0.8 * len(even):
-        return "utf-16-be"
-    return None
 
 
 def _too_large(label: str, limit_bytes: int) -> InputError:

@@ -26,7 +26,7 @@ _HEADINGS = (
     re.compile(_LENGTH.format("answer|output|generated|response|completion|decode|osl")),
     re.compile("count|requests|repeats?"),
 )
-_WHOLE_NUMBER = re.compile(r"\+?(\d{1,12})(\.0{1,2})?|([1-9]\d{0,2}([ ,_'\xa0\u202f]\d{3})+)", re.ASCII)
+_WHOLE_NUMBER = re.compile(r"\+?(\d{1,12})(\.0{1,2})?|([1-9]\d{0,2}([ ,_'\xa0\u202f\ufffd]\d{3})+)", re.ASCII)
 # A comment or a Markdown fence, but not a spreadsheet's #N/A or #REF!.
 _NO_ROW = re.compile(r"\s*(```|#(?!N/A|[A-Z/0]+[!?]))")
 _EXPONENT = re.compile(r"\d(\.\d{1,17})?e\+?0?\d", re.ASCII | re.IGNORECASE)
