@@ -27,7 +27,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from tests.experiments.modules import loop_module
 from xla_bench.devices.probe import describe_machine
-from xla_bench.experiments.ab import Plan, on_equal_terms, settle
+from xla_bench.experiments.ab import AbOptions, compare_jobs, sharing_inputs
 from xla_bench.jobs.job import Job, Runtime
 from xla_bench.programs.program import Program
 
@@ -74,11 +74,11 @@ def job_with(percent, args):
     return Job(Program("loop", "hlo", text.encode(), "loop.hlo"), Runtime(backend=args.backend), profile=False)
 
 
-def run_trial(terms, preparation, folder, profile):
+def run_trial(shared, preparation, folder, profile):
     """`preparation` is the time to read the modules and make their arguments, which `ab` spends before each start."""
-    terms = dataclasses.replace(terms, jobs=[dataclasses.replace(job, profile=profile) for job in terms.jobs])
+    shared = dataclasses.replace(shared, jobs=[dataclasses.replace(job, profile=profile) for job in shared.jobs])
     started = time.monotonic()
-    outcome = settle(terms, Plan(max_time=MINUTE - preparation), folder, lambda _: None)
+    outcome = compare_jobs(shared, AbOptions(max_time=MINUTE - preparation), folder, lambda _: None)
     row = outcome.comparisons[0]
     trial = {"verdict": row.verdict, "seconds": round(time.monotonic() - started + preparation, 1)}
     if outcome.failure:
@@ -106,8 +106,8 @@ def measure(args, done):
             if percent not in prepared:
                 started = time.monotonic()
                 sides = job_with(0, args), job_with(percent, args)
-                terms = stack.enter_context(on_equal_terms(*sides, Plan(), Path(scratch), lambda _: None))
-                prepared[percent] = terms, time.monotonic() - started
+                shared = stack.enter_context(sharing_inputs(*sides, AbOptions(), Path(scratch), lambda _: None))
+                prepared[percent] = shared, time.monotonic() - started
             with condition(name), tempfile.TemporaryDirectory(dir=scratch) as folder:
                 # The profile comes after the verdict, and only a slowdown has an op to name.
                 trial = run_trial(*prepared[percent], Path(folder), profile=percent > 0)

@@ -18,7 +18,7 @@ from xla_bench.models.hardware import read_speed
 from xla_bench.system.units import format_bytes, format_seconds
 from xla_bench.workloads.llama.cases import plan
 from xla_bench.workloads.llama.footprint import footprint
-from xla_bench.workloads.llama.study import Study
+from xla_bench.workloads.llama.options import LlamaOptions
 
 TARGET = 1.5
 
@@ -36,7 +36,7 @@ def main() -> int:
     parser.add_argument("--model", default="llama-3.2-1b", help="one with tied embeddings reads all its weights")
     parser.add_argument("--context", type=int, default=1024)
     args = parser.parse_args()
-    weights = footprint(plan(Study(model=args.model, dtype="f32", random_weights=True)).cases[0]).weights
+    weights = footprint(plan(LlamaOptions(model=args.model, dtype="f32", random_weights=True)).cases[0]).weights
     if weights < 4 * (last_level_cache_bytes() or 0):
         parser.error("the model must be far larger than the CPU's caches")
     cores = math.ceil(usable_cores())

@@ -19,7 +19,7 @@ from pathlib import Path
 
 from scipy import stats
 
-from xla_bench.engines.embedded import open_session
+from xla_bench.engines.embedded.session import open_session
 from xla_bench.jobs.job import Job, JobFiles, Runtime, Sampling
 from xla_bench.measure.sampling import Sampler
 from xla_bench.programs.loading import load_programs

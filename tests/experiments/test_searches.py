@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from xla_bench.experiments.bisection import find_boundary
-from xla_bench.experiments.interleave import interleave
 from xla_bench.experiments.racing import Disqualified, search
+from xla_bench.measure.interleaving import interleave
 
 
 class DriftingMachine:

@@ -13,7 +13,7 @@ from xla_bench.devices import visibility
 from xla_bench.devices.gpu_state import processes_on
 from xla_bench.devices.gpus import Device
 from xla_bench.jobs.job import Job, JobFiles, Runtime, Sampling
-from xla_bench.measure.gpu_watch import states_under_load, with_gpu_states
+from xla_bench.measure.gpu_monitor import states_under_load, with_gpu_states
 from xla_bench.measure.measurement import Measurement, sampled_metric
 from xla_bench.measure.profile import with_ops_of_command_buffers
 from xla_bench.programs.loading import load_programs

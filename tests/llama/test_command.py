@@ -9,7 +9,7 @@ from tests import support
 from xla_bench.jobs.job import Job, Runtime, Sampling
 from xla_bench.workloads.llama.cases import plan
 from xla_bench.workloads.llama.measuring import measure_case
-from xla_bench.workloads.llama.study import Study
+from xla_bench.workloads.llama.options import LlamaOptions
 
 REFERENCE = Path(__file__).parent.parent / "models" / "reference"
 TOKEN = "hf_notARealToken0123456789"
@@ -94,7 +94,7 @@ def test_its_result_gets_verdicts_like_any_other(run):
 def test_the_worker_gives_the_same_logits_from_a_checkpoint_sharded_or_not(tmp_path):
     logits = []
     for devices in (1, 2):
-        study = Study(model=str(REFERENCE / "llama3"), dtype="f32", tensor_parallel=devices, prompt_lengths=(9,))
+        study = LlamaOptions(model=str(REFERENCE / "llama3"), dtype="f32", tensor_parallel=devices, prompt_lengths=(9,))
         case, outputs = plan(study).cases[0], tmp_path / f"{devices}.npz"
         like = Job(
             case.job().program, Runtime(backend="cpu"), sampling=Sampling(1), profile=False, dump_outputs=outputs

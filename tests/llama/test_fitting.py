@@ -5,17 +5,17 @@ from xla_bench.devices.targets import find_target
 from xla_bench.jobs.job import Job
 from xla_bench.results.model import Benchmark, Metric, Op, Setup
 from xla_bench.workloads.llama.cases import plan
-from xla_bench.workloads.llama.figures import with_figures
 from xla_bench.workloads.llama.footprint import needed_bytes, useful_flops
 from xla_bench.workloads.llama.hardware import Hardware, find_hardware, misfit, usual_device_count
+from xla_bench.workloads.llama.metrics import with_llama_metrics
+from xla_bench.workloads.llama.options import LlamaOptions
 from xla_bench.workloads.llama.parts import parts_table
-from xla_bench.workloads.llama.study import Study
 
 H100 = Hardware(backend="cuda", kind="NVIDIA H100 80GB HBM3", count=1, memory=76_000_000_000)
 
 
 def last_case(model="llama-3-8b", **study):
-    return plan(Study(model=model, **study)).cases[-1]
+    return plan(LlamaOptions(model=model, **study)).cases[-1]
 
 
 def test_the_batch_that_a_refusal_offers_is_the_largest_that_fits():
@@ -34,14 +34,16 @@ def test_when_no_batch_fits_the_refusal_says_what_would():
 
 @pytest.mark.parametrize(("count", "used"), [(1, 1), (6, 4), (8, 8)])
 def test_every_accelerator_is_used_that_the_heads_divide_over(count, used):
-    assert usual_device_count(plan(Study(model="llama-3-8b")), msgspec.structs.replace(H100, count=count)) == used
+    assert (
+        usual_device_count(plan(LlamaOptions(model="llama-3-8b")), msgspec.structs.replace(H100, count=count)) == used
+    )
 
 
 @pytest.mark.parametrize(
     ("size", "quantize", "devices"), [("8b", "none", 1), ("70b", "none", 4), ("405b", "none", 16), ("405b", "fp8", 8)]
 )
 def test_a_target_gets_the_fewest_devices_that_fit(size, quantize, devices):
-    planned = plan(Study(model=f"llama-3.1-{size}", quantize=quantize), compile_only=True)
+    planned = plan(LlamaOptions(model=f"llama-3.1-{size}", quantize=quantize), compile_only=True)
     target = find_hardware(Job(planned.cases[0].job().program, target=find_target("h100")))
     assert usual_device_count(planned, target) == devices
 
@@ -53,7 +55,7 @@ def test_the_shares_of_the_peaks_count_the_work_that_the_model_needs(tmp_path):
     assert needed_bytes(case) == pytest.approx(2 * multiplied + 32 * 2048 * 32 * 2 * 1024 * 2, rel=1e-4)
     empty = Benchmark.without_figures(id="", name="", params={}, kind="run", status="ok", error="", setup=Setup())
     timed = msgspec.structs.replace(empty, metrics={"wall_time": Metric.of_times([[0.005]])})
-    (row,) = with_figures(case, H100, timed, tmp_path).tables["efficiency"].rows
+    (row,) = with_llama_metrics(case, H100, timed, tmp_path).tables["efficiency"].rows
     assert row["share_of_peak_flops"] == pytest.approx(useful_flops(case) / 0.005 / (2 * 989.4e12))
     assert row["share_of_peak_bandwidth"] == pytest.approx(needed_bytes(case) / 0.005 / (2 * 3.352e12))
 

@@ -8,7 +8,7 @@ from tests import support
 from xla_bench.installs import has_extra
 from xla_bench.workloads.llama.cases import plan
 from xla_bench.workloads.llama.footprint import footprint
-from xla_bench.workloads.llama.study import Study
+from xla_bench.workloads.llama.options import LlamaOptions
 
 LLAMA_8B = {"hidden_size": 4096, "intermediate_size": 14336, "num_attention_heads": 32, "num_key_value_heads": 8}
 BATCH, CONTEXT = 4, 4096
@@ -38,7 +38,7 @@ def test_the_decode_step_copies_neither_cache_nor_weights(xla_bench, model_folde
     beyond_arguments = metrics["planned_memory"] - metrics["argument_bytes"]
     assert beyond_arguments < min(smallest_matrix, one_layers_keys)
     assert metrics["argument_bytes"] == metrics["weight_bytes"] + metrics["cache_bytes"] + 2 * 4 * BATCH
-    study = Study(**options, prompt_lengths=(), batch_sizes=(BATCH,), context_lengths=(CONTEXT,))
+    study = LlamaOptions(**options, prompt_lengths=(), batch_sizes=(BATCH,), context_lengths=(CONTEXT,))
     assert beyond_arguments <= footprint(plan(study, compile_only=True).cases[0]).scratch
     assert benchmark["kind"] == "compile" and metrics["kernel_count"] > 10
 

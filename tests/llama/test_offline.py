@@ -11,7 +11,7 @@ from xla_bench.system.errors import InputError
 from xla_bench.workloads.llama.cases import plan
 from xla_bench.workloads.llama.mix import Mix, chat_mix, read_mix
 from xla_bench.workloads.llama.offline import offline_benchmarks, schedule
-from xla_bench.workloads.llama.study import Study
+from xla_bench.workloads.llama.options import LlamaOptions
 
 REQUESTS = [(10, 5), (1200, 3), (1200, 3)]
 
@@ -45,7 +45,7 @@ def test_the_schedule_takes_as_many_steps_as_a_server_that_refills_its_slots(ans
 
 
 def test_the_throughput_of_a_users_mix_is_its_answers_over_the_time_of_its_steps(mix_file):
-    planned = plan(Study(mix=str(mix_file("10,5\n1200,3\n1200,3\n")), batch_sizes=(2,)))
+    planned = plan(LlamaOptions(mix=str(mix_file("10,5\n1200,3\n1200,3\n")), batch_sizes=(2,)))
     assert [(case.phase, case.length) for case in planned.cases] == [
         ("prefill", 16),
         ("prefill", 2048),
@@ -63,7 +63,7 @@ def test_the_throughput_of_a_users_mix_is_its_answers_over_the_time_of_its_steps
 
 def test_a_mix_longer_than_what_is_measured_is_refused(mix_file):
     with pytest.raises(InputError, match="requests of up to 1,203"):
-        plan(Study(mix=str(mix_file("1200,3")), context_lengths=(1024,)))
+        plan(LlamaOptions(mix=str(mix_file("1200,3")), context_lengths=(1024,)))
 
 
 def test_the_built_in_mix_has_the_documented_medians_and_stays_within_the_measured_lengths():

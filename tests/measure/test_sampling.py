@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from xla_bench.jobs.job import Sampling
-from xla_bench.measure.quality import LoadMark, load_warnings, sample_warnings
 from xla_bench.measure.sampling import MOST_SAMPLES, Sampler, median_interval, precision
+from xla_bench.measure.warnings import LoadMark, load_warnings, sample_warnings
 
 
 class Machine:

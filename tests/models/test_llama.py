@@ -9,8 +9,8 @@ import pytest
 from tests import support
 from xla_bench.system.errors import XlaBenchError
 from xla_bench.workloads.llama.cases import plan
+from xla_bench.workloads.llama.options import LlamaOptions
 from xla_bench.workloads.llama.sources import weight_files
-from xla_bench.workloads.llama.study import Study
 
 REFERENCE = Path(__file__).parent / "reference"
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -23,7 +23,7 @@ def generate():
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=support.cli_environment()) as child:
 
         def run(model, prompt, answer, prefilled=None, **study):
-            case = plan(Study(model=str(model), **{"dtype": "f32", **study})).cases[0]
+            case = plan(LlamaOptions(model=str(model), **{"dtype": "f32", **study})).cases[0]
             request = {"model": case.step("cpu")["model"], "files": weight_files(case.source), "prompt": prompt}
             request |= {"answer": answer, "prefilled": len(prompt) if prefilled is None else prefilled}
             print(json.dumps(request), file=child.stdin, flush=True)
@@ -36,7 +36,7 @@ def generate():
 @pytest.fixture(scope="module")
 def real_model():
     try:
-        weight_files(plan(Study(model=REAL_MODEL)).cases[0].source)
+        weight_files(plan(LlamaOptions(model=REAL_MODEL)).cases[0].source)
     except XlaBenchError as error:
         support.missing(REAL_MODEL, str(error))
     return REAL_MODEL

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.running import HLO, normal, run_module
-from xla_bench.engines.embedded import open_session
+from xla_bench.engines.embedded.session import open_session
 from xla_bench.jobs.job import Job, JobFiles
 from xla_bench.programs.loading import load_programs
 

@@ -6,9 +6,9 @@ import random
 
 import pytest
 
-from xla_bench.experiments.stopping import StoppingRule, has_verdict
+from xla_bench.experiments.stopping import SequentialTest, has_verdict
 from xla_bench.verdicts.intervals import estimate_ratio
-from xla_bench.verdicts.sequential import last_look, scheduled_look
+from xla_bench.verdicts.sequential import final_check, scheduled_check
 from xla_bench.verdicts.thresholds import Thresholds
 
 # What one process adds to the logarithm of its time, with a standard deviation of about 0.7%.
@@ -21,11 +21,11 @@ LIMITS = Thresholds().limits("wall_time")
 
 
 def experiment(rng, offset, ratio, seconds_a_pair=2.0):
-    rule = StoppingRule(lambda _, look: has_verdict(LIMITS, look), risk=0.01)
+    rule = SequentialTest(lambda _, look: has_verdict(LIMITS, look), risk=0.01)
     log_ratios = []
     while True:
         log_ratios.append(math.log(ratio) + offset(rng) - offset(rng))
-        if looks := rule.final_looks({"time": log_ratios}, seconds_a_pair * len(log_ratios)):
+        if looks := rule.final_checks({"time": log_ratios}, seconds_a_pair * len(log_ratios)):
             return LIMITS.verdict(looks["time"].low, looks["time"].high), len(log_ratios)
 
 
@@ -47,7 +47,7 @@ def test_all_the_looks_of_an_experiment_cover_at_once(noise):
     misses = 0
     for _ in range(600):
         values = [OFFSETS[noise](rng) - OFFSETS[noise](rng) for _ in range(30)]
-        looks = [*(scheduled_look(values[:count], 0.05) for count in range(1, 31)), last_look(values, 0.05)]
+        looks = [*(scheduled_check(values[:count], 0.05) for count in range(1, 31)), final_check(values, 0.05)]
         misses += any(look and not look.low <= 1 <= look.high for look in looks)
     assert misses <= 30
 

@@ -47,7 +47,7 @@ def add_flags(parser: Parser) -> None:
 
 
 def main(args: argparse.Namespace) -> ExitStatus:
-    from xla_bench.experiments.ab import compare_now
+    from xla_bench.experiments.ab import run_ab
     from xla_bench.reports.comparison import comparison_document, comparison_tables
     from xla_bench.reports.markdown import render_markdown
     from xla_bench.reports.saving import recording
@@ -69,7 +69,7 @@ def main(args: argparse.Namespace) -> ExitStatus:
     with contextlib.ExitStack() as stack:
         stack.enter_context(reserving([job for contest in contests for job in contest], say))
         writers = [stack.enter_context(recording(folder / side, args.command_line)) for side in _SIDES]
-        found = compare_now(contests, plan, writers, stack.enter_context(showing_progress()))
+        found = run_ab(contests, plan, writers, stack.enter_context(showing_progress()))
     write_whole(folder / "comparison.md", render_markdown(comparison_document(found)))
     print_record(found, args.format, lambda: comparison_document(found), lambda: comparison_tables(found))
     results = [writer.result(complete=True) for writer in writers]

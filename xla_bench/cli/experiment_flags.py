@@ -12,7 +12,7 @@ from xla_bench.cli.target_flags import add_target_flag, for_target, targets_from
 from xla_bench.system.errors import InputError
 
 if TYPE_CHECKING:
-    from xla_bench.experiments.ab import Plan
+    from xla_bench.experiments.ab import AbOptions
     from xla_bench.jobs.job import Job, Runtime
     from xla_bench.programs.program import Program
     from xla_bench.verdicts.thresholds import Thresholds
@@ -43,10 +43,10 @@ def add_experiment_flags(parser: Parser) -> None:
     add_format_flag(parser)
 
 
-def plan_from(args: argparse.Namespace, thresholds: "Thresholds", check_outputs: bool = True) -> "Plan":
-    from xla_bench.experiments.ab import Plan
+def plan_from(args: argparse.Namespace, thresholds: "Thresholds", check_outputs: bool = True) -> "AbOptions":
+    from xla_bench.experiments.ab import AbOptions
 
-    return Plan(thresholds, args.max_time, args.processes, check_outputs, args.tolerance)
+    return AbOptions(thresholds, args.max_time, args.processes, check_outputs, args.tolerance)
 
 
 def experiment_jobs(args: argparse.Namespace, program: "Program", runtime: "Runtime") -> list["Job"]:

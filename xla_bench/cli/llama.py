@@ -28,11 +28,11 @@ if TYPE_CHECKING:
     from xla_bench.jobs.job import Job
     from xla_bench.reports.document import Document
     from xla_bench.results.model import Result
-    from xla_bench.workloads.llama.cases import Plan
+    from xla_bench.workloads.llama.cases import LlamaPlan
     from xla_bench.workloads.llama.hardware import Hardware
-    from xla_bench.workloads.llama.study import Study
+    from xla_bench.workloads.llama.options import LlamaOptions
 
-    Setups = list[tuple[Plan, Job, Hardware]]
+    Setups = list[tuple[LlamaPlan, Job, Hardware]]
 
 
 def add_flags(parser: Parser) -> None:
@@ -97,7 +97,7 @@ def _setups(args: argparse.Namespace, token: str | None) -> "Setups":
     targets = targets_from(args)
     if args.jax and targets and args.backend == "auto":
         args.backend = max(target.backend for target in targets)
-    planned = plan(_study(args), bool(targets), token)
+    planned = plan(_options(args), bool(targets), token)
     job = dataclasses.replace(
         planned.cases[0].job(),
         params={},
@@ -116,13 +116,13 @@ def _setups(args: argparse.Namespace, token: str | None) -> "Setups":
     return setups
 
 
-def _study(args: argparse.Namespace) -> "Study":
-    from xla_bench.workloads.llama.study import Study
+def _options(args: argparse.Namespace) -> "LlamaOptions":
+    from xla_bench.workloads.llama.options import LlamaOptions
 
     if args.quantize and args.quantize_weights is (args.quantize == "none"):
         raise InputError(f"--quantize={args.quantize} contradicts --quantize_weights.", "Give one of them.")
-    chosen = {name: getattr(args, name) for name in Study.__struct_fields__}
-    return Study(**{**chosen, "quantize": args.quantize or ("int8" if args.quantize_weights else "none")})
+    chosen = {name: getattr(args, name) for name in LlamaOptions.__struct_fields__}
+    return LlamaOptions(**{**chosen, "quantize": args.quantize or ("int8" if args.quantize_weights else "none")})
 
 
 def _export(setups: "Setups", folder: Path) -> ExitStatus:

@@ -42,7 +42,7 @@ def add_flags(parser: Parser) -> None:
 def main(args: argparse.Namespace) -> ExitStatus:
     jobs = _jobs_from(args)
     if args.extract:
-        from xla_bench.engines.embedded import extract_op
+        from xla_bench.engines.embedded.session import extract_op
 
         with showing_progress() as progress:
             module = extract_op(jobs[0], args.extract, progress)

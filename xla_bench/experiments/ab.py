@@ -10,10 +10,10 @@ from pathlib import Path
 
 import msgspec
 
-from xla_bench.experiments.duel import Duel
+from xla_bench.experiments.paired_run import PairedRun
 from xla_bench.experiments.pairs import SIDES, Pair, SideFailed
-from xla_bench.experiments.stopping import DEFAULT_MAX_TIME, StoppingRule, has_verdict
-from xla_bench.experiments.terms import Terms, equal_terms
+from xla_bench.experiments.shared_inputs import SharedInputs, share_inputs
+from xla_bench.experiments.stopping import DEFAULT_MAX_TIME, SequentialTest, has_verdict
 from xla_bench.jobs.job import Job, Progress, prefixed
 from xla_bench.results.comparison import COMPARISON_FILE, Comparison, Comparisons
 from xla_bench.results.model import SCHEMA_VERSION, Benchmark, Notice
@@ -24,12 +24,12 @@ from xla_bench.verdicts.compare import geometric_means
 from xla_bench.verdicts.differences import setup_differences
 from xla_bench.verdicts.explain import explained
 from xla_bench.verdicts.metrics import judge_exactly
-from xla_bench.verdicts.sequential import Look
+from xla_bench.verdicts.sequential import InterimCheck
 from xla_bench.verdicts.thresholds import Thresholds
 
 
 @dataclasses.dataclass(frozen=True)
-class Plan:
+class AbOptions:
     thresholds: Thresholds = dataclasses.field(default_factory=Thresholds)
     max_time: float = DEFAULT_MAX_TIME  # for each module
     pairs: int | None = None  # a fixed number of pairs of processes instead
@@ -45,77 +45,90 @@ class Outcome:
     failure: SideFailed | None = None
 
 
-def compare_now(
-    contests: Sequence[tuple[Job, Job]], plan: Plan, writers: Sequence[ResultWriter], progress: Progress
+def run_ab(
+    job_pairs: Sequence[tuple[Job, Job]], options: AbOptions, writers: Sequence[ResultWriter], progress: Progress
 ) -> Comparisons:
-    """The writers are for base/ and head/ of one folder. The comparison is saved beside them after each contest."""
+    """The writers are for base/ and head/ of one folder. The comparison is saved beside them after each module."""
     folder = writers[0].folder.parent
     outcomes: list[Outcome] = []
-    for number, (base, head) in enumerate(contests, 1):
-        prefix = (f"[{number}/{len(contests)}] " if len(contests) > 1 else "") + head.id
+    for number, (base, head) in enumerate(job_pairs, 1):
+        prefix = (f"[{number}/{len(job_pairs)}] " if len(job_pairs) > 1 else "") + head.id
         report = prefixed(progress, prefix)
         started = time.monotonic()
-        with on_equal_terms(base, head, plan, folder, report) as terms:
-            left = dataclasses.replace(plan, max_time=plan.max_time - (time.monotonic() - started))
-            outcomes.append(settle(terms, left, folder, report, share=1 / len(contests)))
+        with sharing_inputs(base, head, options, folder, report) as shared:
+            left = dataclasses.replace(options, max_time=options.max_time - (time.monotonic() - started))
+            outcomes.append(compare_jobs(shared, left, folder, report, share=1 / len(job_pairs)))
         for writer, benchmark in zip(writers, outcomes[-1].benchmarks, strict=True):
             writer.add(benchmark)
-        found = comparisons_of(outcomes, plan.thresholds, writers[0].result(complete=False).command)
+        found = comparisons_of(outcomes, options.thresholds, writers[0].result(complete=False).command)
         write_whole(folder / COMPARISON_FILE, to_json(found))
     return found
 
 
 @contextlib.contextmanager
-def on_equal_terms(base: Job, head: Job, plan: Plan, folder: Path, progress: Progress) -> Iterator[Terms]:
+def sharing_inputs(
+    base: Job, head: Job, options: AbOptions, folder: Path, progress: Progress
+) -> Iterator[SharedInputs]:
     with tempfile.TemporaryDirectory(prefix=".scratch-", dir=folder, ignore_cleanup_errors=True) as scratch:
-        yield equal_terms(
-            base, head, Path(scratch).absolute(), progress, check_outputs=plan.check_outputs, tolerance=plan.tolerance
+        yield share_inputs(
+            base,
+            head,
+            Path(scratch).absolute(),
+            progress,
+            check_outputs=options.check_outputs,
+            tolerance=options.tolerance,
         )
 
 
-def settle(
-    terms: Terms,
-    plan: Plan,
+def compare_jobs(
+    shared: SharedInputs,
+    options: AbOptions,
     folder: Path,
     progress: Progress,
     share: float = 1.0,
-    line: float | None = None,
+    threshold_ratio: float | None = None,
 ) -> Outcome:
-    """`share` is this contest's part of the risk.
+    """`share` is this module's part of alpha.
 
-    The measuring ends once each metric has a verdict, or with `line`, once its ratio is known to be on one side.
+    It stops once each metric has a verdict or, with `threshold_ratio`, an interval on one side of that.
     """
-    thresholds, started = plan.thresholds, time.monotonic()
-    duel = Duel(terms, folder, thresholds.metrics, progress, line or 1.0)
+    thresholds, started = options.thresholds, time.monotonic()
+    paired = PairedRun(shared, folder, thresholds.metrics, progress, threshold_ratio or 1.0)
 
-    def is_known(name: str, look: Look) -> bool:
-        return not look.low <= line <= look.high if line else has_verdict(thresholds.limits(name), look)
+    def is_known(name: str, check: InterimCheck) -> bool:
+        return (
+            not check.low <= threshold_ratio <= check.high
+            if threshold_ratio
+            else has_verdict(thresholds.limits(name), check)
+        )
 
-    rule = StoppingRule(is_known, (1 - thresholds.confidence) * share, plan.max_time, plan.pairs, line or 1.0)
-    looks: dict[str, Look] | None = None
+    rule = SequentialTest(
+        is_known, (1 - thresholds.confidence) * share, options.max_time, options.pairs, threshold_ratio or 1.0
+    )
+    checks: dict[str, InterimCheck] | None = None
 
     def decide(pair: Pair) -> None:
-        nonlocal looks
-        if duel.outputs.is_settled or duel.log_ratios:
-            looks = rule.final_looks(duel.log_ratios, time.monotonic() - started)
-        if looks is not None and terms.jobs[0].profile:
-            verdicts = {thresholds.limits(name).verdict(look.low, look.high) for name, look in looks.items()}
-            duel.profile(pair, thoroughly=verdicts != {"unchanged"})
+        nonlocal checks
+        if paired.outputs.is_settled or paired.log_ratios:
+            checks = rule.final_checks(paired.log_ratios, time.monotonic() - started)
+        if checks is not None and shared.jobs[0].profile:
+            verdicts = {thresholds.limits(name).verdict(check.low, check.high) for name, check in checks.items()}
+            paired.profile(pair, thoroughly=verdicts != {"unchanged"})
 
     try:
-        while looks is None:
-            duel.add_pair(decide)
+        while checks is None:
+            paired.add_pair(decide)
     except SideFailed as error:
-        return _failed(duel, error, terms)
+        return _failed(paired, error, shared)
     elapsed = time.monotonic() - started
-    duel.look_inside_command_buffers()
-    rows = [_row(duel, name, looks.get(name), plan) for name in duel.metrics]
-    base, head = duel.benchmarks_to_explain(looks["wall_time"].ratio if "wall_time" in looks else None)
-    if duel.outputs.mismatch:
-        rows[0] = _wrong(rows[0], duel.outputs.mismatch)
+    paired.look_inside_command_buffers()
+    rows = [_row(paired, name, checks.get(name), options) for name in paired.metrics]
+    base, head = paired.benchmarks_to_explain(checks["wall_time"].ratio if "wall_time" in checks else None)
+    if paired.outputs.mismatch:
+        rows[0] = _wrong(rows[0], paired.outputs.mismatch)
     rows = explained(rows, base, head, *(folder / side for side in SIDES))
-    notices = [*terms.notices, *duel.outputs.notices, *_warnings_of(duel), _how_measured(duel, elapsed)]
-    return Outcome(duel.benchmarks(), rows, notices)
+    notices = [*shared.notices, *paired.outputs.notices, *_warnings_of(paired), _how_measured(paired, elapsed)]
+    return Outcome(paired.benchmarks(), rows, notices)
 
 
 def comparisons_of(outcomes: Sequence[Outcome], thresholds: Thresholds, command: Sequence[str] = ()) -> Comparisons:
@@ -132,27 +145,27 @@ def comparisons_of(outcomes: Sequence[Outcome], thresholds: Thresholds, command:
     )
 
 
-def _row(duel: Duel, name: str, look: Look | None, plan: Plan) -> Comparison:
-    base, head = duel.benchmarks()
+def _row(paired: PairedRun, name: str, check: InterimCheck | None, options: AbOptions) -> Comparison:
+    base, head = paired.benchmarks()
     if name not in base.metrics or name not in head.metrics:
         shared = ", ".join(metric for metric in base.metrics if metric in head.metrics)
         return Comparison(id=head.id, metric=name, verdict="missing", message=f"The sides both measure only: {shared}.")
     before, after = base.metrics[name], head.metrics[name]
     row = Comparison(id=head.id, metric=name, verdict="", unit=before.unit, base=before.value, head=after.value)
-    if look is None:
-        return judge_exactly(row, before.value, after.value, plan.thresholds.limits(name, before.better, exact=True))
-    verdict = plan.thresholds.limits(name, before.better).verdict(look.low, look.high)
-    more = f"--processes={max(4 * plan.pairs, 10)}" if plan.pairs else "a longer --max_time"
+    if check is None:
+        return judge_exactly(row, before.value, after.value, options.thresholds.limits(name, before.better, exact=True))
+    verdict = options.thresholds.limits(name, before.better).verdict(check.low, check.high)
+    more = f"--processes={max(4 * options.pairs, 10)}" if options.pairs else "a longer --max_time"
     # Each side's own median carries noise that the pairing cancels, so the two are shown around their common level.
     level = math.sqrt(before.value * after.value)
     return msgspec.structs.replace(
         row,
         verdict=verdict,
-        base=level / math.sqrt(look.ratio),
-        head=level * math.sqrt(look.ratio),
-        ratio=look.ratio,
-        interval=(look.low, look.high),
-        confidence=plan.thresholds.confidence,
+        base=level / math.sqrt(check.ratio),
+        head=level * math.sqrt(check.ratio),
+        ratio=check.ratio,
+        interval=(check.low, check.high),
+        confidence=options.thresholds.confidence,
         message=f"To settle it, run again with {more}, or on a quieter machine." if verdict == "inconclusive" else None,
     )
 
@@ -163,34 +176,34 @@ def _wrong(row: Comparison, mismatch: str) -> Comparison:
     return msgspec.structs.replace(row, verdict="wrong_output", message=message)
 
 
-def _failed(duel: Duel, error: SideFailed, terms: Terms) -> Outcome:
-    benchmarks = duel.benchmarks(error)
+def _failed(paired: PairedRun, error: SideFailed, shared: SharedInputs) -> Outcome:
+    benchmarks = paired.benchmarks(error)
     side, other = SIDES[error.side], benchmarks[1 - error.side]
     if not other.metrics:
         benchmarks[1 - error.side] = msgspec.structs.replace(other, status="skipped", error=f"The {side} side failed.")
     verdict, message = "failed", f"{side}: {error.failure}"
     # Some other jax could read the module, so this release is only too old or too new for it.
-    if error.failure.kind == "unreadable" and (terms.argument_types or terms.output_types):
+    if error.failure.kind == "unreadable" and (shared.argument_types or shared.output_types):
         verdict, message = "missing", f"{side} was skipped, as it cannot read the module: {error.failure.cause}"
         benchmarks[error.side] = msgspec.structs.replace(benchmarks[error.side], status="skipped", error_kind=None)
-    metric = next(iter(duel.metrics), "planned_memory" if duel.jobs[0].compile_only else "wall_time")
+    metric = next(iter(paired.metrics), "planned_memory" if paired.jobs[0].compile_only else "wall_time")
     row = Comparison(id=benchmarks[1].id, metric=metric, verdict=verdict, message=message)
     return Outcome(benchmarks, [row], [], error)
 
 
-def _warnings_of(duel: Duel) -> Iterator[Notice]:
+def _warnings_of(paired: PairedRun) -> Iterator[Notice]:
     """Those about one process's samples are left out: the interval already answers for the noise."""
-    for benchmark in duel.benchmarks():
+    for benchmark in paired.benchmarks():
         for notice in benchmark.warnings:
             if notice.code not in ("few_samples", "noisy", "drift", "busy_machine", "profile_distorted"):
                 yield Notice(code=notice.code, message=f"{benchmark.id}: {notice.message}")
 
 
-def _how_measured(duel: Duel, elapsed: float) -> Notice:
-    done = f"{duel.jobs[1].id}: {duel.pairs} pair{'s' * (duel.pairs > 1)} of processes in {elapsed:.0f} s"
-    if duel.took_turns:
+def _how_measured(paired: PairedRun, elapsed: float) -> Notice:
+    done = f"{paired.jobs[1].id}: {paired.pairs} pair{'s' * (paired.pairs > 1)} of processes in {elapsed:.0f} s"
+    if paired.took_turns:
         return Notice(code="measured", message=f"{done}, taking turns in short blocks.")
-    if duel.why_in_turn and duel.log_ratios and not duel.jobs[0].compile_only:
-        message = f"{done}. They alternated as whole processes, which is noisier, because {duel.why_in_turn}."
+    if paired.why_in_turn and paired.log_ratios and not paired.jobs[0].compile_only:
+        message = f"{done}. They alternated as whole processes, which is noisier, because {paired.why_in_turn}."
         return Notice(code="whole_processes", message=message)
     return Notice(code="measured", message=f"{done}, one after the other.")

@@ -15,8 +15,10 @@ from xla_bench.jobs.job import Progress
 from xla_bench.results.model import SCHEMA_VERSION
 
 
-def bisect(prober: Prober, journal: Journal, line: float | None, say: Progress, command: Sequence[str]) -> Bisection:
-    """A candidate is bad above `line` times the good end's figure; by default, halfway between the ends."""
+def bisect(
+    prober: Prober, journal: Journal, threshold_ratio: float | None, say: Progress, command: Sequence[str]
+) -> Bisection:
+    """A candidate is bad above `threshold_ratio` times the good end's figure; by default, halfway between the ends."""
     names = prober.candidates.names
     good, bad = names[0], names[-1]
     record = Bisection(
@@ -34,16 +36,16 @@ def bisect(prober: Prober, journal: Journal, line: float | None, say: Progress, 
         say(f"resuming: {len(journal.steps)} steps were done already")
     else:
         ends, outcome = _try_ends(prober, good, bad)
-        if doubt := _why_not_confirmed(ends, line):
+        if doubt := _why_not_confirmed(ends, threshold_ratio):
             return _with_evidence(msgspec.structs.replace(record, message=doubt, steps=ends), prober, outcome)
         journal.add(*ends)
         say(f"confirmed: {good} is good and {bad} is bad")
     bad_end = journal.steps[bad]
-    line = line or halfway(bad_end.ratio)
+    threshold_ratio = threshold_ratio or halfway(bad_end.ratio)
 
     def judge(name: str) -> str:
         if name not in journal.steps:
-            journal.add(step := _try_candidate(prober, good, name, line, bad_end))
+            journal.add(step := _try_candidate(prober, good, name, threshold_ratio, bad_end))
             say(f"{name}: {step.verdict}" + (f" ({step.message.splitlines()[0]})" if step.message else ""))
         return journal.steps[name].verdict
 
@@ -81,24 +83,24 @@ def _try_ends(prober: Prober, good: str, bad: str) -> tuple[list[Step], Outcome 
         return [Step(name=blamed, verdict="skip", message=str(reason))], outcome
 
 
-def _why_not_confirmed(ends: list[Step], line: float | None) -> str | None:
+def _why_not_confirmed(ends: list[Step], threshold_ratio: float | None) -> str | None:
     if skipped := next((step for step in ends if step.verdict == "skip"), None):
         return f"{skipped.name} cannot be an end of the search: {skipped.message}"
     good, bad = ends
     if good.verdict != "good":
         return f"{good.name} is not good: {good.message}"
     figure = f": it takes {bad.ratio:.3f} times what {good.name} does" if bad.ratio else ""
-    if bad.verdict != "bad" or (line and bad.ratio and bad.ratio <= line):
+    if bad.verdict != "bad" or (threshold_ratio and bad.ratio and bad.ratio <= threshold_ratio):
         return f"{bad.name} could not be shown to be bad here{figure}. There is nothing to search for."
     return None
 
 
-def _try_candidate(prober: Prober, good: str, name: str, line: float | None, bad_end: Step | None) -> Step:
+def _try_candidate(prober: Prober, good: str, name: str, threshold_ratio: float | None, bad_end: Step | None) -> Step:
     try:
         if prober.look_for == "crash":
             return prober.run_alone(name, bad_end.error_kind if bad_end else None)
         # The good end is measured again each time: a figure from an hour ago says little of the machine now.
-        return prober.step_of(name, prober.compare(good, name, line), line)
+        return prober.step_of(name, prober.compare(good, name, threshold_ratio), threshold_ratio)
     except Skip as reason:
         return Step(name=name, verdict="skip", message=str(reason))
 
@@ -123,7 +125,7 @@ def _conclusion(
 
 
 def _with_evidence(record: Bisection, prober: Prober, outcome: Outcome | None) -> Bisection:
-    comparison = comparisons_of([outcome], prober.plan.thresholds) if outcome else None
+    comparison = comparisons_of([outcome], prober.options.thresholds) if outcome else None
     return msgspec.structs.replace(record, comparison=comparison)
 
 
@@ -134,6 +136,6 @@ def _reproducer(prober: Prober, boundary: Boundary) -> str:
     words = [flag_for("base_", boundary.last_good), flag_for("head_", boundary.first_bad)]
     if prober.look_for not in ("time", "outputs"):
         words.append(flag_word("metrics", METRIC_FOR.get(prober.look_for, prober.look_for)))
-    if prober.plan.tolerance is not None:
-        words.append(flag_word("tolerance", prober.plan.tolerance))
+    if prober.options.tolerance is not None:
+        words.append(flag_word("tolerance", prober.options.tolerance))
     return command_for("ab", prober.job, words)

@@ -9,12 +9,12 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from xla_bench.engines.embedded import Session, open_session
+from xla_bench.engines.embedded.session import Session, open_session
 from xla_bench.engines.failures import JobFailed
-from xla_bench.experiments.interleave import interleave
 from xla_bench.jobs.job import Job, JobFiles, Progress, Sampling
 from xla_bench.measure.compiled import compiled_measurement
 from xla_bench.measure.engines import engine_for
+from xla_bench.measure.interleaving import interleave
 from xla_bench.measure.measurement import Measurement, sampled_metric
 from xla_bench.measure.profile import with_profile
 from xla_bench.measure.sampling import Sampler

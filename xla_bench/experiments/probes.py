@@ -4,11 +4,11 @@ import dataclasses
 import math
 from pathlib import Path
 
-from xla_bench.experiments.ab import Outcome, Plan, on_equal_terms, settle
+from xla_bench.experiments.ab import AbOptions, Outcome, compare_jobs, sharing_inputs
 from xla_bench.experiments.bisect_record import Step
 from xla_bench.experiments.candidates import UNUSABLE, Candidates
 from xla_bench.experiments.pairs import SIDES
-from xla_bench.experiments.terms import portable_job
+from xla_bench.experiments.shared_inputs import portable_job
 from xla_bench.jobs.job import Job, Progress, Sampling, prefixed
 from xla_bench.measure.jobs import measure_job
 from xla_bench.results.folder import file_stem
@@ -30,28 +30,29 @@ class Prober:
     job: Job
     candidates: Candidates
     look_for: str
-    plan: Plan
+    options: AbOptions
     folder: Path
     progress: Progress
 
-    def compare(self, base: str, head: str, line: float | None = None) -> Outcome:
-        """With `line`, it ends as soon as the ratio is known to be above or below that, and takes no profile."""
+    def compare(self, base: str, head: str, threshold_ratio: float | None = None) -> Outcome:
+        """With `threshold_ratio`, it stops once the ratio is known to be above or below that, and takes no profile."""
 
         jobs = [
-            dataclasses.replace(self._job_for(name), profile=self.job.profile and not line) for name in (base, head)
+            dataclasses.replace(self._job_for(name), profile=self.job.profile and not threshold_ratio)
+            for name in (base, head)
         ]
         metric = METRIC_FOR.get(self.look_for, self.look_for)
-        plan = dataclasses.replace(
-            self.plan,
-            thresholds=dataclasses.replace(self.plan.thresholds, metrics=() if metric == "time" else (metric,)),
+        options = dataclasses.replace(
+            self.options,
+            thresholds=dataclasses.replace(self.options.thresholds, metrics=() if metric == "time" else (metric,)),
             check_outputs=self.look_for == "outputs",
         )
         folder = self.folder / file_stem(f"{base[:20]}_vs_{head[:20]}")
         writers = [ResultWriter(folder / side) for side in SIDES]
         report = prefixed(self.progress, f"{head[:20]} against {base[:20]}")
         try:
-            with on_equal_terms(jobs[0], jobs[1], plan, folder, report) as terms:
-                outcome = settle(terms, plan, folder, report, line=line)
+            with sharing_inputs(jobs[0], jobs[1], options, folder, report) as shared:
+                outcome = compare_jobs(shared, options, folder, report, threshold_ratio=threshold_ratio)
         except InputError as error:  # such as a flag that this release lacks
             raise Skip(error.cause) from None
         for writer, benchmark in zip(writers, outcome.benchmarks, strict=True):
@@ -59,8 +60,8 @@ class Prober:
             writer.finish(complete=True)
         return outcome
 
-    def step_of(self, name: str, outcome: Outcome, line: float | None = None) -> Step:
-        """Without `line`, only a certain regression is bad."""
+    def step_of(self, name: str, outcome: Outcome, threshold_ratio: float | None = None) -> Step:
+        """Without `threshold_ratio`, only a certain regression is bad."""
         row = outcome.comparisons[0]
         if row.verdict in ("failed", "missing"):
             raise Skip(row.message)
@@ -69,11 +70,13 @@ class Prober:
                 raise Skip(unchecked[0])
             wrong = row.verdict == "wrong_output"
             return Step(name=name, verdict="bad" if wrong else "good", message=row.message if wrong else None)
-        if line is None or row.ratio is None:
+        if threshold_ratio is None or row.ratio is None:
             return Step(name=name, verdict="bad" if row.verdict == "regressed" else "good", ratio=row.ratio)
-        close = row.interval and row.interval[0] < line < row.interval[1]
-        message = f"too close to the line of {line:.3f} to be sure" if close else None
-        return Step(name=name, verdict="bad" if row.ratio > line else "good", ratio=row.ratio, message=message)
+        close = row.interval and row.interval[0] < threshold_ratio < row.interval[1]
+        message = f"too close to the threshold of {threshold_ratio:.3f} to be sure" if close else None
+        return Step(
+            name=name, verdict="bad" if row.ratio > threshold_ratio else "good", ratio=row.ratio, message=message
+        )
 
     def run_alone(self, name: str, bad_kind: str | None = None) -> Step:
         """Bad if it fails; with `bad_kind`, only if it fails in that way."""
@@ -99,5 +102,5 @@ class Prober:
 
 
 def halfway(ratio: float | None) -> float | None:
-    """The line between good and bad: a candidate is bad once it has most of the regression."""
+    """The threshold between good and bad: a candidate is bad once it has most of the regression."""
     return math.sqrt(ratio) if ratio else None

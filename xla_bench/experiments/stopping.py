@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 
-from xla_bench.verdicts.sequential import FEWEST_PAIRS, Look, last_look, scheduled_look, single_look
+from xla_bench.verdicts.sequential import FEWEST_PAIRS, InterimCheck, final_check, scheduled_check, single_check
 from xla_bench.verdicts.thresholds import Limits
 
 DEFAULT_MAX_TIME = 60.0
@@ -14,36 +14,36 @@ _WIDEST_INTERVAL = 2.0
 
 
 @dataclasses.dataclass(frozen=True)
-class StoppingRule:
-    is_known: Callable[[str, Look], bool]  # given the metric's name
-    risk: float  # for all the metrics together
+class SequentialTest:
+    is_known: Callable[[str, InterimCheck], bool]  # given the metric's name
+    alpha: float  # for all the metrics together
     max_time: float = DEFAULT_MAX_TIME  # gives way to FEWEST_PAIRS
     pairs: int | None = None  # a fixed number instead
-    line: float = 1.0  # the ratio that the question is about
+    threshold_ratio: float = 1.0  # the ratio that the question is about
 
-    def final_looks(self, log_ratios: Mapping[str, Sequence[float]], elapsed: float) -> dict[str, Look] | None:
+    def final_checks(self, log_ratios: Mapping[str, Sequence[float]], elapsed: float) -> dict[str, InterimCheck] | None:
         """Each metric's interval if it is time to stop, else None. `log_ratios` has a value for each pair so far."""
         if not log_ratios:
             return {}
-        risk, count = self.risk / len(log_ratios), max(map(len, log_ratios.values()))
+        alpha, count = self.alpha / len(log_ratios), max(map(len, log_ratios.values()))
         if self.pairs:
             done = count >= self.pairs
-            return {name: single_look(values, risk) for name, values in log_ratios.items()} if done else None
+            return {name: single_check(values, alpha) for name, values in log_ratios.items()} if done else None
         known = {
-            name: look
+            name: check
             for name, values in log_ratios.items()
-            if (look := scheduled_look(values, risk, self.line)) and self.is_known(name, look)
+            if (check := scheduled_check(values, alpha, self.threshold_ratio)) and self.is_known(name, check)
         }
         if len(known) == len(log_ratios):
             return known
         if count >= FEWEST_PAIRS and elapsed * (1 + _PAIRS_IN_RESERVE / count) > self.max_time:
-            return {name: known.get(name) or last_look(values, risk) for name, values in log_ratios.items()}
+            return {name: known.get(name) or final_check(values, alpha) for name, values in log_ratios.items()}
         return None
 
 
-def has_verdict(limits: Limits, look: Look) -> bool:
-    """A ratio that looks to be beyond the threshold is worth more pairs, even once a large change is ruled out."""
-    verdict = limits.verdict(look.low, look.high)
+def has_verdict(limits: Limits, check: InterimCheck) -> bool:
+    """A ratio that seems to be beyond the threshold is worth more pairs, even once a large change is ruled out."""
+    verdict = limits.verdict(check.low, check.high)
     if verdict == "unchanged":
-        return limits.threshold == 0 or limits.verdict(look.ratio, look.ratio) == "unchanged"
-    return verdict != "inconclusive" and look.high < _WIDEST_INTERVAL * look.low
+        return limits.threshold == 0 or limits.verdict(check.ratio, check.ratio) == "unchanged"
+    return verdict != "inconclusive" and check.high < _WIDEST_INTERVAL * check.low

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from xla_bench.devices.description import Record
 from xla_bench.experiments import racing
-from xla_bench.experiments.ab import Plan, compare_now, on_equal_terms
+from xla_bench.experiments.ab import AbOptions, run_ab, sharing_inputs
 from xla_bench.experiments.commands import command_for, flag_word
-from xla_bench.experiments.duel import Duel
-from xla_bench.experiments.interleave import log_ratio
+from xla_bench.experiments.paired_run import PairedRun
 from xla_bench.experiments.pairs import SIDES, SideFailed
 from xla_bench.experiments.racing import Disqualified, Entry, Setting
-from xla_bench.experiments.terms import Terms
+from xla_bench.experiments.shared_inputs import SharedInputs
 from xla_bench.jobs.job import Job, Progress, prefixed
+from xla_bench.measure.interleaving import log_ratio
 from xla_bench.results.comparison import Comparisons
 from xla_bench.results.model import SCHEMA_VERSION, Notice
 from xla_bench.results.writer import ResultWriter
@@ -44,28 +44,28 @@ class Tuning(Record, frozen=True, kw_only=True):
 def tune(
     job: Job,
     values: Mapping[str, Sequence[str]],
-    plan: Plan,
+    options: AbOptions,
     folder: Path,
     progress: Progress,
     command: Sequence[str] = (),
     runtime_words: Sequence[str] = (),
 ) -> Tuning:
     """`values` maps a flag's name, without dashes, to those to try. `runtime_words` select the job's jax or runner."""
-    metric = next(iter(plan.thresholds.metrics), "wall_time")
-    with on_equal_terms(job, job, plan, folder, progress) as terms:
-        track = _Track(terms, plan, folder / "race", progress)
-        entries = racing.search(values, track.measure, plan.thresholds.limits(metric).threshold)
+    metric = next(iter(options.thresholds.metrics), "wall_time")
+    with sharing_inputs(job, job, options, folder, progress) as shared:
+        track = _Track(shared, options, folder / "race", progress)
+        entries = racing.search(values, track.measure, options.thresholds.limits(metric).threshold)
     winner = next((entry for entry in entries if entry.outcome == "chosen"), None)
     comparison = reproduce = None
     if winner:
         writers = [ResultWriter(folder / side, command) for side in SIDES]
         contest = (job, _with_flags(job, winner.setting))
-        comparison = compare_now([contest], plan, writers, prefixed(progress, "confirming"))
+        comparison = run_ab([contest], options, writers, prefixed(progress, "confirming"))
         for writer in writers:
             writer.finish(complete=True)
         winner.outcome = "confirmed" if comparison.comparisons[0].verdict == "improved" else "not_confirmed"
         words = [flag_word("head_xla_flags", shlex.join(winner.setting)), *runtime_words]
-        reproduce = command_for("ab", job, words + [flag_word("metrics", name) for name in plan.thresholds.metrics])
+        reproduce = command_for("ab", job, words + [flag_word("metrics", name) for name in options.thresholds.metrics])
     return Tuning(
         schema_version=SCHEMA_VERSION,
         id=job.id,
@@ -83,24 +83,24 @@ def tune(
 class _Track:
     """Measures settings against the default, a pair of processes at a time."""
 
-    def __init__(self, terms: Terms, plan: Plan, folder: Path, progress: Progress) -> None:
-        self._terms, self._plan, self._folder, self._progress = terms, plan, folder, progress
-        self._duels: dict[Setting, Duel] = {}
+    def __init__(self, shared: SharedInputs, options: AbOptions, folder: Path, progress: Progress) -> None:
+        self._shared, self._options, self._folder, self._progress = shared, options, folder, progress
+        self._paired_runs: dict[Setting, PairedRun] = {}
 
     def measure(self, setting: Setting) -> float:
-        if setting not in self._duels:
-            default = dataclasses.replace(self._terms.jobs[0], profile=False)
-            self._duels[setting] = Duel(
-                dataclasses.replace(self._terms, jobs=[default, _with_flags(default, setting)]),
-                self._folder / str(len(self._duels) + 1),
-                self._plan.thresholds.metrics,
+        if setting not in self._paired_runs:
+            default = dataclasses.replace(self._shared.jobs[0], profile=False)
+            self._paired_runs[setting] = PairedRun(
+                dataclasses.replace(self._shared, jobs=[default, _with_flags(default, setting)]),
+                self._folder / str(len(self._paired_runs) + 1),
+                self._options.thresholds.metrics,
                 prefixed(self._progress, " ".join(setting)),
             )
-        duel = self._duels[setting]
+        paired = self._paired_runs[setting]
         try:
-            duel.add_pair()
-            while not duel.outputs.is_settled:
-                duel.add_pair()
+            paired.add_pair()
+            while not paired.outputs.is_settled:
+                paired.add_pair()
         except SideFailed as error:
             if error.side == 0:
                 raise error.failure from None
@@ -109,17 +109,17 @@ class _Track:
             if not any(flag.partition("=")[0].lstrip("-") in error.cause for flag in setting):
                 raise
             raise Disqualified("refused", error.cause) from None
-        if duel.outputs.mismatch:
-            duel.outputs.discard()
-            raise Disqualified("wrong_output", duel.outputs.mismatch)
-        name = duel.metrics[0]
-        base, head = (benchmark.metrics.get(name) for benchmark in duel.benchmarks())
+        if paired.outputs.mismatch:
+            paired.outputs.discard()
+            raise Disqualified("wrong_output", paired.outputs.mismatch)
+        name = paired.metrics[0]
+        base, head = (benchmark.metrics.get(name) for benchmark in paired.benchmarks())
         if base is None or head is None:
             raise InputError(f"{name} is not measured for this module.", "Name another with --metric.")
-        return log_ratio(base.value, head.value) if name not in duel.log_ratios else duel.log_ratios[name][-1]
+        return log_ratio(base.value, head.value) if name not in paired.log_ratios else paired.log_ratios[name][-1]
 
     def notices(self) -> list[Notice]:
-        return [notice for duel in self._duels.values() for notice in duel.outputs.notices][:1]
+        return [notice for paired in self._paired_runs.values() for notice in paired.outputs.notices][:1]
 
 
 def _with_flags(job: Job, setting: Setting) -> Job:

@@ -10,7 +10,7 @@ import msgspec
 
 from xla_bench.devices.device_specs import SPECS, DeviceSpec, find_spec
 from xla_bench.devices.memory import total_memory
-from xla_bench.engines.embedded import Compilation, Session, open_session
+from xla_bench.engines.embedded.session import Compilation, Session, open_session
 from xla_bench.engines.environment import flags_in_force
 from xla_bench.hlo.kernels import Kernel, list_kernels, read_graph, work_of
 from xla_bench.jobs.job import Job, JobFiles, Progress

@@ -10,14 +10,14 @@ from collections.abc import Generator
 from xla_bench.devices.gpu_state import GpuState, processes_on
 from xla_bench.devices.gpus import Device
 from xla_bench.engines.accelerators import usable_devices
-from xla_bench.engines.embedded import Session, open_session
+from xla_bench.engines.embedded.session import Session, open_session
 from xla_bench.jobs.job import Job, JobFiles, Progress
 from xla_bench.measure import ranks
-from xla_bench.measure.gpu_watch import states_under_load, with_gpu_states
+from xla_bench.measure.gpu_monitor import states_under_load, with_gpu_states
 from xla_bench.measure.measurement import Measurement, sampled_metric
 from xla_bench.measure.profile import with_ops_of_command_buffers, with_profile
-from xla_bench.measure.quality import LoadMark, load_warnings, sample_warnings
 from xla_bench.measure.sampling import Sampler
+from xla_bench.measure.warnings import LoadMark, load_warnings, sample_warnings
 from xla_bench.results.model import Notice
 
 _LOAD_SECONDS = 0.05

@@ -21,8 +21,8 @@ from xla_bench.hlo.kernels import list_kernels, read_graph, work_of
 from xla_bench.jobs.job import Job, JobFiles, Progress
 from xla_bench.measure.measurement import Measurement, OpProfile, exact_metric, sampled_metric
 from xla_bench.measure.profile import NO_COMMAND_BUFFERS
-from xla_bench.measure.quality import sample_warnings
 from xla_bench.measure.sampling import MOST_SAMPLES, TARGET_PRECISION, precision
+from xla_bench.measure.warnings import sample_warnings
 from xla_bench.results.model import Metric, Notice
 from xla_bench.system.errors import XlaBenchError
 from xla_bench.trace.run_profile import RunProfile, read_run_profile

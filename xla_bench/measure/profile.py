@@ -3,7 +3,7 @@
 import dataclasses
 import statistics
 
-from xla_bench.engines.embedded import Session, open_session
+from xla_bench.engines.embedded.session import Session, open_session
 from xla_bench.engines.failures import JobFailed
 from xla_bench.jobs.job import Job, JobFiles, Progress
 from xla_bench.measure.measurement import Measurement, OpProfile, sampled_metric

@@ -7,7 +7,7 @@ from collections import defaultdict
 
 import msgspec
 
-from xla_bench.engines.embedded import Session
+from xla_bench.engines.embedded.session import Session
 from xla_bench.jobs.job import JobFiles
 from xla_bench.measure.measurement import Measurement, OpProfile, sampled_metric
 from xla_bench.results.model import Cell, Column, Metric, Op, Table

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Generator
 from pathlib import Path
 
-from xla_bench.engines.embedded import Description, Session, open_session
+from xla_bench.engines.embedded.session import Description, Session, open_session
 from xla_bench.engines.failures import JobFailed
 from xla_bench.engines.hlo_runner.flags import VALUES_LOG, XSPACE_FLAG, flag_values
 from xla_bench.engines.log import Log

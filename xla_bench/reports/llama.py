@@ -6,8 +6,8 @@ from xla_bench.reports.document import Document, Facts, Heading, Paragraph
 from xla_bench.results.model import Benchmark, Cell, Column, Notice, Table
 from xla_bench.workloads.llama import offline
 from xla_bench.workloads.llama.cases import Case
-from xla_bench.workloads.llama.figures import EFFICIENCY_COLUMNS, step_time
 from xla_bench.workloads.llama.footprint import parameter_count
+from xla_bench.workloads.llama.metrics import EFFICIENCY_COLUMNS, step_time
 from xla_bench.workloads.llama.parts import PARTS
 
 _PROMPT = Column(key="prompt", label="prompt", unit="count")

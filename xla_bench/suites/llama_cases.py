@@ -14,7 +14,7 @@ from xla_bench.suites.plan import PlannedJob
 from xla_bench.workloads.llama import cases
 from xla_bench.workloads.llama.catalog import short_name
 from xla_bench.workloads.llama.offline import offline_benchmarks
-from xla_bench.workloads.llama.study import Study
+from xla_bench.workloads.llama.options import LlamaOptions
 
 
 def read_llama(value: object, place: Place, folder: Path, compile_only: bool, mistakes: Mistakes) -> list[LlamaStep]:
@@ -30,7 +30,7 @@ def read_llama(value: object, place: Place, folder: Path, compile_only: bool, mi
     if "model" in fields and not short_name(fields["model"]) and os.path.exists(folder / fields["model"]):  # noqa: PTH110
         fields["model"] = str((folder / fields["model"]).absolute())
     with mistakes.at(place):
-        plan = cases.plan(Study(**fields), compile_only)
+        plan = cases.plan(LlamaOptions(**fields), compile_only)
         return [LlamaStep(case, plan) for case in plan.cases]
     return []
 

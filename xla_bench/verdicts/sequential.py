@@ -1,8 +1,8 @@
-"""Intervals that stay valid when they are looked at again and again, and the measuring stops at one that decides.
+"""A sequential test: confidence intervals that stay valid when measuring stops at the first one that decides.
 
 An observation is the log ratio from one pair of fresh processes, since what a process's memory layout does to its
-speed never averages out within it. The looks are fixed in advance, and each spends its own part of the risk. The parts
-add up to the whole, so the chance that any look misses the true ratio is at most that, whenever the measuring stops.
+speed never averages out within it. The interim checks are fixed in advance and alpha is split over them, so the chance
+that any of them misses the true ratio is at most alpha, whenever measuring stops.
 """
 
 import dataclasses
@@ -14,46 +14,46 @@ from xla_bench.verdicts.intervals import Estimate, estimate_ratio
 
 # Where processes fall into a fast and a slow mode, three pairs in a row can agree by chance; five hardly can.
 FEWEST_PAIRS = 5
-GLANCE_PAIRS = 3
-# No mode is so slow as this, so a change of this factor may be called at the first glance.
+_EARLY_PAIRS = 3
+# No mode is so slow as this, so a change of this factor may be called at an early check.
 _OBVIOUS_FACTOR = 3.0
-_GLANCE_SHARE = 0.05
-_LAST_SHARE = 0.25
+_EARLY_SHARE = 0.05
+_FINAL_SHARE = 0.25
 _SHARE_DECAY = 0.8
-_LOOK_SPACING = 1.28
+_CHECK_SPACING = 1.28
 
 
 @dataclasses.dataclass(frozen=True)
-class Look:
+class InterimCheck:
     ratio: float
     low: float
     high: float
 
 
-def scheduled_look(log_ratios: Sequence[float], risk: float, line: float = 1.0) -> Look | None:
-    """The interval that may be acted on after this many pairs, if there is one. `line` is the ratio in question."""
+def scheduled_check(log_ratios: Sequence[float], alpha: float, threshold_ratio: float = 1.0) -> InterimCheck | None:
+    """The interim check that is due after this many pairs, if any. `threshold_ratio` is the ratio under test."""
     count = len(log_ratios)
-    if count == GLANCE_PAIRS:
-        look = single_look(log_ratios, risk * _GLANCE_SHARE)
-        obvious = min(log_ratios) > math.log(line * _OBVIOUS_FACTOR) or max(log_ratios) < math.log(
-            line / _OBVIOUS_FACTOR
+    if count == _EARLY_PAIRS:
+        check = single_check(log_ratios, alpha * _EARLY_SHARE)
+        obvious = min(log_ratios) > math.log(threshold_ratio * _OBVIOUS_FACTOR) or max(log_ratios) < math.log(
+            threshold_ratio / _OBVIOUS_FACTOR
         )
-        return look if obvious else None
-    pairs, share = FEWEST_PAIRS, (1 - _GLANCE_SHARE - _LAST_SHARE) * (1 - _SHARE_DECAY)
+        return check if obvious else None
+    pairs, share = FEWEST_PAIRS, (1 - _EARLY_SHARE - _FINAL_SHARE) * (1 - _SHARE_DECAY)
     while pairs < count:
-        pairs, share = round(pairs * _LOOK_SPACING), share * _SHARE_DECAY
-    return single_look(log_ratios, risk * share) if pairs == count else None
+        pairs, share = round(pairs * _CHECK_SPACING), share * _SHARE_DECAY
+    return single_check(log_ratios, alpha * share) if pairs == count else None
 
 
-def last_look(log_ratios: Sequence[float], risk: float) -> Look:
-    """The look that is kept for when the time is up."""
-    return single_look(log_ratios, risk * _LAST_SHARE)
+def final_check(log_ratios: Sequence[float], alpha: float) -> InterimCheck:
+    """The check that is kept for when the time is up."""
+    return single_check(log_ratios, alpha * _FINAL_SHARE)
 
 
-def single_look(log_ratios: Sequence[float], risk: float) -> Look:
+def single_check(log_ratios: Sequence[float], alpha: float) -> InterimCheck:
     """For a number of pairs that was fixed beforehand."""
     estimate = estimate_paired(log_ratios)
-    return Look(estimate.ratio, *estimate.interval(risk))
+    return InterimCheck(estimate.ratio, *estimate.interval(alpha))
 
 
 def estimate_paired(log_ratios: Sequence[float]) -> Estimate:

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from xla_bench.engines.child import Child, Overdue
-from xla_bench.engines.embedded import Description
+from xla_bench.engines.embedded.session import Description
 from xla_bench.engines.environment import child_environment, flags_in_force
 from xla_bench.engines.failures import JobFailed
 from xla_bench.engines.hlo_runner.flags import flag_values, flag_words, passed_on

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
-from xla_bench.engines.embedded import Description, Session, open_session
+from xla_bench.engines.embedded.session import Description, Session, open_session
 from xla_bench.engines.failures import JobFailed
 from xla_bench.jobs.job import Job, JobFiles, Progress, Runtime
 from xla_bench.results.model import Notice

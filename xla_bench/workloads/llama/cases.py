@@ -1,4 +1,4 @@
-"""The benchmarks that a study stands for."""
+"""The benchmarks that the options stand for."""
 
 import dataclasses
 from pathlib import Path
@@ -12,8 +12,8 @@ from xla_bench.results.model import Cell
 from xla_bench.system.errors import InputError
 from xla_bench.workloads.llama.catalog import TINY
 from xla_bench.workloads.llama.mix import Mix, read_mix
+from xla_bench.workloads.llama.options import LlamaOptions
 from xla_bench.workloads.llama.sources import Source, find_source
-from xla_bench.workloads.llama.study import Study
 
 MAX_CASES = 1_000
 MAX_LENGTH = 1 << 24  # of a prompt, a context or a batch
@@ -65,11 +65,11 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
 
 
 @dataclasses.dataclass(frozen=True)
-class Plan:
+class LlamaPlan:
     cases: list[Case]
     mix: Mix | None  # the user's own
 
-    def on(self, devices: int) -> "Plan":
+    def on(self, devices: int) -> "LlamaPlan":
         source = self.cases[0].source
         if not source.architecture.splits_over(devices):
             counts = ", ".join(map(str, source.architecture.device_counts()))
@@ -77,14 +77,14 @@ class Plan:
                 f"{source.name} cannot be split over {devices} devices: its heads and its MLP must divide evenly.",
                 f"--tensor_parallel can be {counts}.",
             )
-        return Plan([msgspec.structs.replace(case, devices=devices) for case in self.cases], self.mix)
+        return LlamaPlan([msgspec.structs.replace(case, devices=devices) for case in self.cases], self.mix)
 
 
-def plan(study: Study, compile_only: bool = False, token: str | None = None) -> Plan:
-    """On one device, unless the study says otherwise."""
-    source = find_source(study.model, True if compile_only else study.random_weights, token)
-    mix = read_mix(Path(study.mix)) if study.mix else None
-    prompts, batches, contexts = _sizes(study, source, mix, compile_only)
+def plan(options: LlamaOptions, compile_only: bool = False, token: str | None = None) -> LlamaPlan:
+    """On one device, unless the options say otherwise."""
+    source = find_source(options.model, True if compile_only else options.random_weights, token)
+    mix = read_mix(Path(options.mix)) if options.mix else None
+    prompts, batches, contexts = _sizes(options, source, mix, compile_only)
     if len(prompts) + len(batches) * len(contexts) > MAX_CASES:
         raise InputError(f"these sizes make more than the limit of {MAX_CASES:,} cases.", "Give fewer.")
     if (largest := max([0, *prompts, *batches, *contexts])) > MAX_LENGTH:
@@ -95,21 +95,21 @@ def plan(study: Study, compile_only: bool = False, token: str | None = None) -> 
         raise InputError("there is nothing to measure.", "Give prompt lengths, or batch sizes and context lengths.")
     if mix and (max(prompts, default=0) < mix.longest_prompt or max(contexts, default=0) < mix.longest_request):
         raise InputError(
-            f"{study.mix} has prompts of up to {mix.longest_prompt:,} tokens, and requests of up to "
+            f"{options.mix} has prompts of up to {mix.longest_prompt:,} tokens, and requests of up to "
             f"{mix.longest_request:,} with their answers, which is more than would be measured.",
             "Raise --prompt_lengths and --context_lengths, or leave them out.",
         )
     if mix and (compile_only or not batches):
         raise InputError("the throughput of a mix needs timed decode steps.", "Leave out --mix.")
-    dtype = study.dtype or ("f32" if source.name == TINY else "bf16")
+    dtype = options.dtype or ("f32" if source.name == TINY else "bf16")
     cases = [
-        Case(source=source, dtype=dtype, quantize=study.quantize, devices=1, phase=phase, batch=batch, length=n)
+        Case(source=source, dtype=dtype, quantize=options.quantize, devices=1, phase=phase, batch=batch, length=n)
         for phase, batch, n in sizes
     ]
-    return Plan(cases, mix).on(study.tensor_parallel or 1)
+    return LlamaPlan(cases, mix).on(options.tensor_parallel or 1)
 
 
-def _sizes(study: Study, source: Source, mix: Mix | None, compile_only: bool) -> list[list[int]]:
+def _sizes(options: LlamaOptions, source: Source, mix: Mix | None, compile_only: bool) -> list[list[int]]:
     prompts, batches, contexts = (
         _COMPILE_DEFAULTS if compile_only else _TINY_DEFAULTS if source.name == TINY else _DEFAULTS
     )
@@ -118,5 +118,5 @@ def _sizes(study: Study, source: Source, mix: Mix | None, compile_only: bool) ->
     if mix:
         prompts = tuple({max(1 << (prompt - 1).bit_length(), _SHORTEST_PROMPT) for prompt, _ in mix.requests})
         contexts = (-(-mix.longest_request // _CONTEXT_STEP) * _CONTEXT_STEP,)
-    pairs = ((study.prompt_lengths, prompts), (study.batch_sizes, batches), (study.context_lengths, contexts))
+    pairs = ((options.prompt_lengths, prompts), (options.batch_sizes, batches), (options.context_lengths, contexts))
     return [sorted(set(default if given is None else given)) for given, default in pairs]

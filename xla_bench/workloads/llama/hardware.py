@@ -12,9 +12,9 @@ from xla_bench.engines.accelerators import ready_runtime
 from xla_bench.engines.failures import JobFailed
 from xla_bench.jobs.job import Job, Provider
 from xla_bench.system.units import format_bytes
-from xla_bench.workloads.llama.asking import ask
-from xla_bench.workloads.llama.cases import Case, Plan
+from xla_bench.workloads.llama.cases import Case, LlamaPlan
 from xla_bench.workloads.llama.footprint import footprint, largest_that_fits
+from xla_bench.workloads.llama.request import request
 
 # jax takes 75% of a GPU unless told. The rest is for the driver, libraries and collectives.
 _GPU_SHARE = 0.9
@@ -56,14 +56,14 @@ def find_hardware(job: Job) -> Hardware:
     options = {"backend": job.runtime.backend, "cores": math.ceil(usable_cores()), "larger_than_caches": size}
     call = Provider("hardware", "describe", options)
     ready = with_whole_gpu(dataclasses.replace(job, runtime=ready_runtime(job)))
-    found = ask(ready, call, Hardware, "looking for devices", **{_PREALLOCATE: "false"})
+    found = request(ready, call, Hardware, "looking for devices", **{_PREALLOCATE: "false"})
     if found.failure:
         remedy = f"Install jax's plugin (the extra {found.backend}) and check the driver: xla-bench doctor"
         raise JobFailed("setup", f"jax cannot use the {found.backend} backend: {found.failure}", remedy)
     return msgspec.structs.replace(found, memory=max(free - _WORKER_BYTES, 1)) if found.backend == "cpu" else found
 
 
-def usual_device_count(plan: Plan, hardware: Hardware) -> int:
+def usual_device_count(plan: LlamaPlan, hardware: Hardware) -> int:
     """All of a host's accelerators that the model splits over, one CPU, or the fewest of a target that fit."""
     counts = plan.cases[0].source.architecture.device_counts()
     if hardware.count:

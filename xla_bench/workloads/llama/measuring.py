@@ -15,10 +15,10 @@ from xla_bench.results.folder import file_stem
 from xla_bench.results.model import Benchmark
 from xla_bench.system.errors import InputError, XlaBenchError
 from xla_bench.system.files import write_whole
-from xla_bench.workloads.llama.asking import ask
 from xla_bench.workloads.llama.cases import Case
-from xla_bench.workloads.llama.figures import with_figures
 from xla_bench.workloads.llama.hardware import Hardware, find_hardware, misfit, with_whole_gpu
+from xla_bench.workloads.llama.metrics import with_llama_metrics
+from xla_bench.workloads.llama.request import request
 from xla_bench.workloads.llama.sources import weight_files
 
 Keep = Callable[[Benchmark], None]
@@ -49,7 +49,7 @@ def measure_cases(
     done = {}
     for case, job in jobs.items():
         if not job.compile_only and (failure := misfit(case, hardware)):
-            done[case] = with_figures(case, hardware, _failed(job, result_folder, failure), result_folder)
+            done[case] = with_llama_metrics(case, hardware, _failed(job, result_folder, failure), result_folder)
             keep(done[case])
     if cases := [case for case in jobs if case not in done]:
         progress(f"loading {cases[0].source.weights}")
@@ -74,7 +74,7 @@ def export_modules(cases: Sequence[Case], job: Job, platform: str, folder: Path)
 
 def _lower(cases: Sequence[Case], job: Job, platform: str, format: str) -> list[str]:
     call = Provider("lowering", "module_texts", {"steps": [case.step(platform) for case in cases], "format": format})
-    return ask(job, call, list[str], "lowering the model", JAX_PLATFORMS="cpu")
+    return request(job, call, list[str], "lowering the model", JAX_PLATFORMS="cpu")
 
 
 def _runnable(case: Case, job: Job, hardware: Hardware, module: str, files: list[str]) -> Job:
@@ -89,8 +89,10 @@ def _runnable(case: Case, job: Job, hardware: Hardware, module: str, files: list
 
 
 def _measure(case: Case, job: Job, hardware: Hardware, folder: Path, progress: Progress, keep: Keep) -> Benchmark:
-    measured = measure_job(job, folder, progress, lambda partial: keep(with_figures(case, hardware, partial, folder)))
-    benchmark = _with_dated_executable(with_figures(case, hardware, measured, folder), case, folder)
+    measured = measure_job(
+        job, folder, progress, lambda partial: keep(with_llama_metrics(case, hardware, partial, folder))
+    )
+    benchmark = _with_dated_executable(with_llama_metrics(case, hardware, measured, folder), case, folder)
     keep(benchmark)
     return benchmark
 

@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 
 from xla_bench.jobs.job import Job
 from xla_bench.results.model import Benchmark, Cell, Column, Metric, Notice, Table
-from xla_bench.workloads.llama.cases import Case, Plan
-from xla_bench.workloads.llama.figures import step_time, token_rates
+from xla_bench.workloads.llama.cases import Case, LlamaPlan
+from xla_bench.workloads.llama.metrics import step_time, token_rates
 from xla_bench.workloads.llama.mix import Mix, chat_mix
 
 COLUMNS = [
@@ -36,7 +36,7 @@ def schedule(mix: Mix, prompt_lengths: Sequence[int], batch: int) -> Schedule:
     return Schedule(collections.Counter(padded), max(free_at))
 
 
-def offline_benchmarks(plan: Plan, benchmarks: Sequence[Benchmark]) -> list[Benchmark]:
+def offline_benchmarks(plan: LlamaPlan, benchmarks: Sequence[Benchmark]) -> list[Benchmark]:
     """One for each decode case whose context holds the mix. `benchmarks` are the plan's, from one setup."""
     measured = {case: found for case in plan.cases if (found := benchmark_for(case, benchmarks))}
     prefills = {case.length: measured.get(case) for case in plan.cases if case.phase == "prefill"}

@@ -1,4 +1,4 @@
-"""Puts two jobs on equal terms: one form of the module that both can read, and the very same arguments."""
+"""Gives two jobs the same inputs: one form of the module that both can read, and identical arguments."""
 
 import contextlib
 import dataclasses
@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from xla_bench.engines.embedded import Description, Session, open_session
+from xla_bench.engines.embedded.session import Description, Session, open_session
 from xla_bench.engines.failures import JobFailed
 from xla_bench.installs.jax_releases import backend_here
 from xla_bench.jobs.job import Arguments, Job, JobFiles, Progress
@@ -21,7 +21,7 @@ _MOST_SHARED_ELEMENTS = 500_000_000
 
 
 @dataclasses.dataclass(frozen=True)
-class Terms:
+class SharedInputs:
     jobs: list[Job]  # base, head
     argument_types: Sequence[str] = ()
     output_types: Sequence[str] = ()
@@ -30,9 +30,9 @@ class Terms:
     notices: Sequence[Notice] = ()
 
 
-def equal_terms(
+def share_inputs(
     base: Job, head: Job, scratch: Path, progress: Progress, *, check_outputs: bool, tolerance: float | None
-) -> Terms:
+) -> SharedInputs:
     """The shared arguments are kept in `scratch`, which must outlive the measuring."""
     progress("reading the module")
     same_module = base.program.sha256 == head.program.sha256
@@ -60,7 +60,7 @@ def equal_terms(
         base, head = (dataclasses.replace(job, arguments=arguments) for job in (base, head))
         notices += warnings
     types = (described.arguments, described.outputs) if described else ([], [])
-    return Terms([base, head], *types, check_outputs, tolerance, notices)
+    return SharedInputs([base, head], *types, check_outputs, tolerance, notices)
 
 
 def portable_job(job: Job, folder: Path) -> Job:

@@ -22,7 +22,7 @@ EFFICIENCY_COLUMNS = [
 ]
 
 
-def with_figures(case: Case, hardware: Hardware, benchmark: Benchmark, result_folder: Path) -> Benchmark:
+def with_llama_metrics(case: Case, hardware: Hardware, benchmark: Benchmark, result_folder: Path) -> Benchmark:
     size = footprint(case)
     metrics, tables = dict(benchmark.metrics), dict(benchmark.tables)
     findings, warnings = list(benchmark.findings), list(benchmark.warnings)

@@ -2,20 +2,20 @@
 
 from pathlib import Path
 
-from xla_bench.experiments.terms import Terms
+from xla_bench.experiments.shared_inputs import SharedInputs
 from xla_bench.jobs.job import JobFiles
 from xla_bench.results.model import Notice
 from xla_bench.verdicts.outputs import OutputCheck, check_outputs
 
 
-class OutputWatch:
+class OutputComparison:
     """Compares the first pair's outputs. If they differ, a second pair shows whether base even agrees with itself."""
 
-    def __init__(self, terms: Terms, files: list[JobFiles]) -> None:
+    def __init__(self, shared: SharedInputs, files: list[JobFiles]) -> None:
         self.mismatch: str | None = None
         self.notices: list[Notice] = []
-        self.is_settled = not terms.check_outputs
-        self._terms = terms
+        self.is_settled = not shared.check_outputs
+        self._shared = shared
         self._base, self._head = (each.folder / "outputs.npz" for each in files)
         self._base_again = files[0].folder / "outputs_again.npz"
 
@@ -51,10 +51,10 @@ class OutputWatch:
             self._doubt("all of them are zero, infinite or NaN. Give real arguments: --inputs=F.npz")
 
     def _compare(self, other: Path) -> OutputCheck:
-        terms = self._terms
-        return check_outputs(self._base, other, terms.output_types, terms.argument_types, terms.tolerance)
+        shared = self._shared
+        return check_outputs(self._base, other, shared.output_types, shared.argument_types, shared.tolerance)
 
     def _doubt(self, why: str) -> None:
         self.mismatch = None
-        message = f"{self._terms.jobs[1].id}: the outputs could not be checked, because {why}"
+        message = f"{self._shared.jobs[1].id}: the outputs could not be checked, because {why}"
         self.notices.append(Notice(code="outputs_unchecked", message=message))

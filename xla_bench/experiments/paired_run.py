@@ -10,12 +10,12 @@ from pathlib import Path
 
 import msgspec
 
-from xla_bench.experiments.interleave import log_ratio
-from xla_bench.experiments.output_watch import OutputWatch
+from xla_bench.experiments.output_comparison import OutputComparison
 from xla_bench.experiments.pairs import SIDES, Pair, SideFailed, live_pair, pair_in_turn
+from xla_bench.experiments.shared_inputs import SharedInputs, why_not_together
 from xla_bench.experiments.steady_ops import steady_ops
-from xla_bench.experiments.terms import Terms, why_not_together
 from xla_bench.jobs.job import Job, JobFiles, Progress
+from xla_bench.measure.interleaving import log_ratio
 from xla_bench.measure.measurement import Measurement, benchmark_of
 from xla_bench.measure.profile import with_ops_of_command_buffers
 from xla_bench.results.metrics import MAIN_TIMES
@@ -34,20 +34,25 @@ _MOST_PROFILES = 7
 _PROFILING_SECONDS = 3.0
 
 
-class Duel:
+class PairedRun:
     """Without `metrics` it follows the benchmark's time, or for a job that only compiles, its memory and kernels."""
 
     def __init__(
-        self, terms: Terms, folder: Path, metrics: Sequence[str], progress: Progress, line: float = 1.0
+        self,
+        shared: SharedInputs,
+        folder: Path,
+        metrics: Sequence[str],
+        progress: Progress,
+        threshold_ratio: float = 1.0,
     ) -> None:
-        self.jobs = terms.jobs
+        self.jobs = shared.jobs
         self.metrics = list(metrics)
         self.log_ratios: dict[str, list[float]] = {}  # for each metric that has noise, one for each pair
         self.why_in_turn = why_not_together(self.jobs)
         self._files = [JobFiles.of(job, folder / side) for job, side in zip(self.jobs, SIDES, strict=True)]
-        self.outputs = OutputWatch(terms, self._files)
+        self.outputs = OutputComparison(shared, self._files)
         self._progress = progress
-        self._line = line  # the ratio in question
+        self._threshold_ratio = threshold_ratio  # the ratio in question
         self._processes: list[list[Measurement]] = [[], []]
         self._profiles: list[list[Measurement]] = [[], []]
         self._order = random.Random()
@@ -125,9 +130,9 @@ class Duel:
         return live_pair(jobs, self._files, self._order, time_compiling, self._precision, progress)
 
     def _precision(self, log_ratio: float) -> float:
-        """A ratio that is far from the line need not be known closely."""
+        """A ratio that is far from the threshold need not be known closely."""
         least = _FIRST_PRECISION if self.pairs < FEWEST_PAIRS else _LATER_PRECISION
-        return min(max(least, abs(log_ratio - math.log(self._line)) / 20), _ROUGHEST_PRECISION)
+        return min(max(least, abs(log_ratio - math.log(self._threshold_ratio)) / 20), _ROUGHEST_PRECISION)
 
     def _job_for_pair(self, job: Job, dump_outputs: Path | None) -> Job:
         # An engine that is told of the other processes does not try to make one process enough.

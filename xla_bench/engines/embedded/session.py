@@ -12,9 +12,9 @@ import msgspec
 
 from xla_bench.devices.memory import available_memory
 from xla_bench.engines import accelerators
+from xla_bench.engines.embedded.worker_link import WorkerLink
 from xla_bench.engines.environment import cache_warnings, flags_in_force, recorded_environment
 from xla_bench.engines.failures import JobFailed
-from xla_bench.engines.worker_link import WorkerLink
 from xla_bench.jobs.job import Job, JobFiles, Progress
 from xla_bench.programs.program import Program
 from xla_bench.results.model import Notice, Setup

@@ -15,7 +15,7 @@ from xla_bench.engines.environment import child_environment
 from xla_bench.engines.failures import JobFailed
 from xla_bench.jobs.job import Progress, Runtime
 
-_BOOT_SCRIPT = Path(__file__).parent.parent / "worker" / "boot.py"
+_BOOT_SCRIPT = Path(__file__).parents[2] / "worker" / "boot.py"
 _REPLY_MARK = b"@xla-bench "
 _LAUNCHER_EXIT_SECONDS = 300
 

@@ -22,7 +22,7 @@ _OLDEST_JAX = "0.7"
 _Reply = TypeVar("_Reply")
 
 
-def ask(job: Job, call: Provider, reply: type[_Reply], doing: str, **variables: str) -> _Reply:
+def request(job: Job, call: Provider, reply: type[_Reply], doing: str, **variables: str) -> _Reply:
     """The child has the job's interpreter, launcher and timeout, and `variables` in its environment."""
     runtime = job.runtime
     command = [*runtime.launcher, str(runtime.python or sys.executable), "-E", str(_BOOT_SCRIPT.resolve())]

@@ -7,7 +7,7 @@ import msgspec
 _Count = Annotated[int, msgspec.Meta(ge=1)]
 
 
-class Study(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class LlamaOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """None leaves a choice to us. No prompt lengths skip prefill, and no batch sizes skip decode."""
 
     model: str = "tiny"  # a built-in shape, a Hugging Face id or a folder

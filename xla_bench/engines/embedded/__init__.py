@@ -1,0 +1,1 @@
+"""The embedded engine: the XLA inside jaxlib, in a worker process."""
