@@ -1,85 +1,64 @@
 """Times `xla-bench analyze` against xprof's op statistics and a loop over jax.profiler.ProfileData.
 
-Each contender is a whole process, on the same generated trace of four GPUs. Exits with 1 if a target is missed.
+Each contender is a whole process, on recorded traces of several shapes. Exits with 1 if a target is missed.
 
-  python -m benchmarks.trace_speed
+  python -m benchmarks.trace_speed --corpus=DIR --flax_python=PYTHON --trace_dir=traces
 """
 
 import argparse
+import multiprocessing
 import os
-import random
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
-from tests.trace.xspaces import Ref, Space, module_proto, of_op
+from benchmarks.trace_shapes import SHAPES, write_traces
 
-MILLION = 1_000_000
-DEVICES, OPS = 4, 500
-
+OURS = ["-m", "xla_bench", "analyze"]
 XPROF = """
 import sys
 from xprof.convert import raw_to_tool_data
 table, _ = raw_to_tool_data.xspace_to_tool_data([sys.argv[1]], "hlo_stats", {"use_saved_result": False})
-assert "fusion.7" in (table.decode() if isinstance(table, bytes) else table)
+assert table
 """
+# The least that anyone would write: it reads no stats, and only the lines that hold ops.
 PROFILE_DATA = """
 import collections, sys
 from jax.profiler import ProfileData
+lines = [line for plane in ProfileData.from_file(sys.argv[1]).planes for line in plane.lines]
 totals = collections.Counter()
-for plane in ProfileData.from_file(sys.argv[1]).planes:
-    for line in plane.lines:
-        if line.name.startswith("Stream #"):
-            for event in line.events:
-                stats = dict(event.stats)
-                totals[stats.get("program_id"), stats.get("hlo_op", event.name)] += event.duration_ns
-assert (1, "fusion.7") in totals
+for line in [line for line in lines if line.name.startswith(("Stream #", "XLA Ops"))] or lines:
+    for event in line.events:
+        totals[event.name] += event.duration_ns
+assert totals
 """
 
 
-def chain_of_fusions() -> str:
-    shape = "f32[1024,1024]"
-    bodies = [
-        f"body{op} {{ p{op} = {shape} parameter(0)\n ROOT a{op} = {shape} add(p{op}, p{op}) }}" for op in range(OPS)
-    ]
-    inputs = ["x", *(f"fusion.{op}" for op in range(OPS))]
-    calls = [f"fusion.{op} = {shape} fusion({inputs[op]}), kind=kLoop, calls=body{op}" for op in range(OPS)]
-    return "\n".join(["HloModule jit_step", *bodies, "ENTRY main {", f"x = {shape} parameter(0)", *calls, "}"])
+class Cost(NamedTuple):
+    seconds: float
+    peak_bytes: int
 
 
-def write_trace(path: Path, event_count: int) -> None:
-    """Steps of 500 kernels with the stats that CUPTI's collector writes; every 50th runs on a second stream."""
-    rng = random.Random(0)
-    with path.open("wb") as stream:
-        modules = Space(started_ns=10**18)
-        modules.add_module("jit_step", 1, module_proto(chain_of_fusions()))
-        stream.write(modules.proto.SerializeToString())
-        for device in range(DEVICES):
-            space = Space()
-            gpu = space.gpu(device)
-            kernels = []
-            for op in range(OPS):
-                details = Ref(f"regs:{32 + op % 64} static_shared:0 dynamic_shared:0 grid:{op + 1},1,1 block:128,1,1")
-                stats = {"correlation_id": 0, "kernel_details": details, "tf_op": Ref("XlaModule:")}
-                stats |= {"name": Ref(f"jit(step)/layer_{op // 20}/add"), **of_op(f"fusion.{op}", module="jit_step")}
-                kernels.append(gpu.event("Templates", f"fusion_{op}", 0, 0, **stats))
-            lines = gpu.line("Stream #7(Compute)"), gpu.line("Stream #9(Compute)")
-            clock_ps = 0
-            for index in range(event_count // DEVICES):
-                kernel = kernels[index % OPS]
-                kernel.offset_ps, kernel.stats[0].uint64_value = clock_ps, index
-                kernel.duration_ps = (2000 + index % OPS * 50 + rng.getrandbits(10)) * 1000
-                clock_ps += kernel.duration_ps + rng.getrandbits(11) * 1000
-                lines[index % 50 == 49].events.append(kernel)
-            del gpu.proto.lines[0]
-            gpu.proto.id = device
-            stream.write(space.proto.SerializeToString())  # protobuf joins messages that follow each other
+class Ratio(NamedTuple):
+    label: str
+    value: float
+    target: float
+    is_floor: bool
+
+    @property
+    def holds(self) -> bool:
+        return self.value >= self.target if self.is_floor else self.value <= self.target
 
 
-def measure(command: list[str], trace: Path) -> tuple[float, int]:
-    """Seconds and peak bytes. The trace gets a fresh folder, because xprof keeps its answers beside it."""
+def measure(command: list[str], trace: Path) -> Cost:
+    """The trace gets a fresh folder, because xprof keeps its answers beside it."""
+    with trace.open("rb") as stream:  # so that no contender waits for the disk
+        while stream.read(1 << 20):
+            pass
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
         link = Path(folder) / "host.xplane.pb"
         link.symlink_to(trace)
@@ -91,51 +70,85 @@ def measure(command: list[str], trace: Path) -> tuple[float, int]:
         if child.returncode:
             log.seek(0)
             sys.exit(log.read().decode(errors="replace"))
-    return seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return Cost(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
 
 
-def generated(folder: Path, event_count: int) -> Path:
-    path = folder / f"{event_count}.xplane.pb"
-    if not path.exists():
-        # In a child, because a process's peak memory starts from its parent's.
-        code = f"from benchmarks.trace_speed import *; write_trace(Path({str(path)!r}), {event_count})"
-        subprocess.run([sys.executable, "-c", code], check=True)
-    return path
+def why_left_out(name: str, args: argparse.Namespace) -> str | None:
+    source = SHAPES[name].source
+    if source and not (args.corpus and (args.corpus / source).exists()):
+        return f"it needs {source} of the corpus: give --corpus"
+    if (
+        name == "train"
+        and subprocess.run([args.flax_python, "-c", "import flax, optax"], capture_output=True).returncode
+    ):
+        return "it needs flax and optax: give --flax_python"
+    return None
+
+
+def compare(name: str, usual: Path, tenfold: Path, rounds: int) -> list[Ratio]:
+    contenders = {
+        "xla-bench": (OURS, usual),
+        "xprof": (["-c", XPROF], usual),
+        "ProfileData": (["-c", PROFILE_DATA], usual),
+        "xla-bench, ten times the events": (OURS, tenfold),
+    }
+    results = [[measure(*job) for job in contenders.values()] for _ in range(rounds)]
+    costs = [Cost(*map(min, zip(*own, strict=True))) for own in zip(*results, strict=True)]
+    for label, cost in zip(contenders, costs, strict=True):
+        print(f"  {label:<32} {cost.seconds:6.2f} s {cost.peak_bytes / 1e6:6.0f} MB")
+    ours, xprof, loop, large = costs
+    return [
+        Ratio("xprof's time / ours", xprof.seconds / ours.seconds, 8 if SHAPES[name].on_device else 2, True),
+        Ratio("ProfileData's time / ours", loop.seconds / ours.seconds, 1, True),
+        Ratio("our memory / xprof's", ours.peak_bytes / xprof.peak_bytes, 0.5, False),
+        Ratio("time for ten times the events", large.seconds / ours.seconds, 11, False),
+    ]
+
+
+def show(ratio: Ratio, suffix: str = "") -> None:
+    target = f"at {'least' if ratio.is_floor else 'most'} {ratio.target:g}"
+    print(f"  {ratio.label:<32} {ratio.value:6.2f}  {target}: {'ok' if ratio.holds else 'MISSED'}{suffix}", flush=True)
+
+
+def parse_flags() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    parser.add_argument("--corpus", type=Path, default=os.environ.get("XLA_BENCH_CORPUS"))
+    parser.add_argument("--flax_python", default=sys.executable, help="a Python with flax and optax, to record train")
+    parser.add_argument("--trace_dir", type=Path, help="keep the traces here (4 GB), and use those already there")
+    parser.add_argument("--rounds", type=int, default=1, help="the best of this many counts")
+    return parser.parse_args()
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3, help="the best of this many counts")
-    parser.add_argument("--trace_dir", type=Path, help="keep the generated traces here")
-    args = parser.parse_args()
+    args = parse_flags()
+    ratios = {}
     with tempfile.TemporaryDirectory() as scratch:
         folder = (args.trace_dir or Path(scratch)).resolve()
         folder.mkdir(parents=True, exist_ok=True)
-        small, large = generated(folder, MILLION), generated(folder, 10 * MILLION)
-        print(f"traces of {small.stat().st_size / 1e6:.0f} MB and {large.stat().st_size / 1e6:.0f} MB")
-        contenders = {
-            "xla-bench": (["-m", "xla_bench", "analyze"], small),
-            "xprof": (["-c", XPROF], small),
-            "ProfileData": (["-c", PROFILE_DATA], small),
-            "xla-bench, 10 million": (["-m", "xla_bench", "analyze"], large),
-        }
-        rounds = [{name: measure(*job) for name, job in contenders.items()} for _ in range(args.rounds)]
-    seconds, memory = ({name: min(own[name][part] for own in rounds) for name in contenders} for part in (0, 1))
-    for name in contenders:
-        print(f"{name:<22} {seconds[name]:6.2f} s {memory[name] / 1e6:6.0f} MB")
-    targets = [
-        ("xprof's time / ours", seconds["xprof"] / seconds["xla-bench"], 5, None),
-        ("ProfileData's time / ours", seconds["ProfileData"] / seconds["xla-bench"], 5, None),
-        ("xprof's memory / ours", memory["xprof"] / memory["xla-bench"], 3, None),
-        ("ten million / one million", seconds["xla-bench, 10 million"] / seconds["xla-bench"], None, 11),
-    ]
-    missed = False
-    for label, ratio, least, most in targets:
-        holds = ratio >= least if least else ratio <= most
-        missed |= not holds
-        target = f"at least {least}" if least else f"at most {most}"
-        print(f"{label:<26} {ratio:5.1f}  {target}: {'ok' if holds else 'MISSED'}")
-    return int(missed)
+        for name in args.shapes:
+            usual, tenfold = folder / f"{name}.xplane.pb", folder / f"{name}_tenfold.xplane.pb"
+            if not tenfold.exists():
+                if reason := why_left_out(name, args):
+                    print(f"{name} is left out: {reason}")
+                    continue
+                # In a child, because a process's peak memory starts from its parent's.
+                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
+                    child.submit(write_traces, SHAPES[name], args.corpus, args.flax_python, usual, tenfold).result()
+            print(f"{name}: {SHAPES[name].description}, {usual.stat().st_size / 1e6:.0f} MB", flush=True)
+            ratios[name] = compare(name, usual, tenfold, args.rounds)
+            for ratio in ratios[name]:
+                show(ratio)
+    if not ratios:
+        return 1
+    print(f"The worst of {', '.join(ratios)}:")
+    for column in zip(*ratios.values(), strict=True):
+        pick = min if column[0].is_floor else max
+        name, worst = pick(zip(ratios, column, strict=True), key=lambda pair: pair[1].value)
+        show(worst, f" ({name})")
+    missed = [name for name, own in ratios.items() if not all(ratio.holds for ratio in own)]
+    print(f"A target is missed on {', '.join(missed)}." if missed else "Every target holds.")
+    return int(bool(missed))
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ def _message_classes():
 
 
 _CLASSES = _message_classes()
-XSpace, XEvent = _CLASSES["XSpace"], _CLASSES["XEvent"]
+XSpace, XLine, XEvent = _CLASSES["XSpace"], _CLASSES["XLine"], _CLASSES["XEvent"]
 
 
 class Ref(str):
