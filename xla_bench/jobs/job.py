@@ -1,14 +1,35 @@
-"""A job: a program, with everything that decides how it is run."""
+"""A job: a program, with everything that decides how it is run.
+
+A field made by `option` is also a flag, a suite key and an API keyword. --help loads this file, so it imports little.
+"""
+# ruff: noqa: RUF009 (`option` returns a dataclasses.field)
+
+from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from xla_bench.devices.targets import Target
-from xla_bench.jobs.choices import DEFAULT_ARGUMENT_MODE, DEFAULT_TIME_BUDGET, DEFAULT_TIMEOUT
-from xla_bench.programs.program import Program
+from xla_bench.jobs import values
+from xla_bench.jobs.option import Changes, Scope, option
 from xla_bench.results.folder import unique_stem
-from xla_bench.results.model import Cell
+
+if TYPE_CHECKING:
+    from xla_bench.devices.targets import Target
+    from xla_bench.programs.program import Program
+    from xla_bench.results.model import Cell
+
+BACKENDS = ("auto", "cpu", "cuda", "rocm", "tpu")
+ENGINES = ("embedded", "hlo_runner")
+ARGUMENT_MODES = (
+    "use_random_inputs",
+    "use_shared_random_inputs",
+    "use_random_normal_inputs",
+    "use_device_id_as_input",
+    "use_zeros_as_input",
+    "uninitialized",
+)
 
 Progress = Callable[[str], None]
 
@@ -30,17 +51,49 @@ class Ranks:
 class Runtime:
     """What runs the program."""
 
-    engine: str = "embedded"
-    backend: str = "auto"
-    python: Path | None = None  # this interpreter, unless given
-    hlo_runner: Path | None = None
-    xla_flags: tuple[str, ...] = ()  # added to XLA_FLAGS
-    launcher: tuple[str, ...] = ()
-    environment: Mapping[str, str] = dataclasses.field(default_factory=dict)  # added to ours
-    imports: tuple[str, ...] = ()
-    verbose: bool = False
-    runner_flags: tuple[str, ...] = ()  # hlo_runner_main's own, such as --while_execution_count=3
-    devices: tuple[int, ...] | None = None  # positions among the GPUs or TPU chips that the user lets us see
+    backend: str = option(
+        "auto", values.choice(*BACKENDS), Scope.SOFTWARE, "one that you name never falls back", Changes.BENCHMARK
+    )
+    engine: str = option(
+        "embedded", values.choice(*ENGINES), Scope.SOFTWARE, "the XLA in jaxlib, or your own build", Changes.BENCHMARK
+    )
+    hlo_runner: Path | None = option(
+        None, values.PROGRAM, Scope.SOFTWARE, "this hlo_runner_main, or a cached build's id", recorded_as="build"
+    )
+    python: Path | None = option(
+        None, values.PYTHON, Scope.SOFTWARE, "an interpreter with jax, or a Python version", recorded_as="versions"
+    )
+    jax: str | None = option(
+        None, values.JAX, Scope.SOFTWARE, "a release, latest, nightly or folder of wheels", recorded_as="versions"
+    )
+    plugin: str | None = option(
+        None, values.PLUGIN, Scope.SOFTWARE, "jax's GPU plugin: cuda13, rocm7==0.11.0", recorded_as="versions"
+    )
+    xla_flags: tuple[str, ...] = option(
+        (), values.FLAGS, Scope.SOFTWARE, "added to XLA_FLAGS; bare --xla_cpu_... and --xla_gpu_... flags work too"
+    )
+    autotune_dir: Path | None = option(
+        None, values.path("DIR"), Scope.SOFTWARE, "save and reuse GPU autotuning here", recorded_as="xla_flags"
+    )
+    environment: Mapping[str, str] = option(
+        {}, values.VARIABLES, Scope.SOFTWARE, "set this environment variable in the child process"
+    )
+    launcher: tuple[str, ...] = option(
+        (), values.COMMAND, Scope.SOFTWARE, "start the child process under this command: numactl, nsys"
+    )
+    imports: tuple[str, ...] = option(
+        (), values.MODULES, Scope.SOFTWARE, "a Python module or .py file that registers custom calls"
+    )
+    runner_flags: tuple[str, ...] = option(
+        (), values.FLAGS, Scope.EXECUTION, "hlo_runner_main's own flags", Changes.BENCHMARK
+    )
+    devices: tuple[int, ...] | None = option(
+        None, values.POSITIONS, Scope.PLACEMENT, "which visible GPUs or TPU chips, from 0", recorded_as="environment"
+    )
+    verbose: bool = option(
+        False, values.BOOLEAN, Scope.PROCESS, "print the child process's command and its log", Changes.NOTHING
+    )
+    python_version: str | None = None  # if one was asked for; `python` is then the interpreter that was installed
     ranks: Ranks | None = None
 
 
@@ -55,21 +108,40 @@ class Provider:
 
 @dataclasses.dataclass(frozen=True)
 class Arguments:
-    mode: str | None = None  # None prefers a snapshot's recorded arguments to made-up ones
-    seed: int = 0
-    inputs: Path | None = None
+    mode: str | None = option(  # None prefers a snapshot's recorded arguments to random ones
+        None,
+        values.choice(*ARGUMENT_MODES, metavar="MODE"),
+        Scope.ARGUMENTS,
+        f"how to generate arguments: {', '.join(ARGUMENT_MODES)}",
+        name="hlo_argument_mode",
+        recorded_as="arguments",
+    )
+    seed: int = option(
+        0, values.SEED, Scope.ARGUMENTS, "for random inputs", name="random_seed", recorded_as="arguments"
+    )
+    inputs: Path | None = option(
+        None,
+        values.path("F.npz", values.existing_file),
+        Scope.ARGUMENTS,
+        "real arguments, as numpy.savez(path, *arguments) saves them",
+        recorded_as="arguments",
+    )
     provider: Provider | None = None
 
     @property
     def made_up_mode(self) -> str:
-        return self.mode or DEFAULT_ARGUMENT_MODE
+        return self.mode or ARGUMENT_MODES[0]
 
 
 @dataclasses.dataclass(frozen=True)
 class Sampling:
-    num_repeats: int | None = None  # None samples until the median is known well
-    time_budget: float = DEFAULT_TIME_BUDGET  # for each process
-    processes: int = 1
+    num_repeats: int | None = option(
+        None, values.count(1), Scope.SAMPLING, "samples per process (default: until precise)", Changes.NOTHING
+    )
+    time_budget: float = option(
+        3.0, values.SECONDS, Scope.SAMPLING, "the longest to sample in one process", Changes.NOTHING
+    )
+    processes: int = option(1, values.count(1), Scope.PROCESS, "fresh processes to measure in", Changes.NOTHING)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,17 +151,32 @@ class Job:
     arguments: Arguments = Arguments()
     sampling: Sampling = Sampling()
     params: Mapping[str, Cell] = dataclasses.field(default_factory=dict)
-    timeout: float = DEFAULT_TIMEOUT
-    profile: bool = True
-    dump_outputs: Path | None = None
-    cold_cache: bool = False
+    num_replicas: int | None = option(None, values.count(1), Scope.MODULE, "if the module does not show it")
+    num_partitions: int | None = option(None, values.count(1), Scope.MODULE, "if the module does not show it")
+    backend_only: bool | None = option(
+        None,
+        values.BOOLEAN,
+        Scope.MODULE,
+        "skip the optimizer (default: if the module is optimized already)",
+        name="run_xla_backend_only",
+    )
+    target: Target | None = option(
+        None,
+        values.TARGET,
+        Scope.TARGET,
+        "only compile, for a100, h100, h200, b200, mi250, mi300x, cpu or the GPU that a file describes",
+        Changes.BENCHMARK,
+    )
+    cold_cache: bool = option(
+        False, values.BOOLEAN, Scope.EXECUTION, "clear the device's last-level cache before each run", Changes.BENCHMARK
+    )
+    profile: bool = option(True, values.BOOLEAN, Scope.SAMPLING, "skip the profile and the op table", Changes.NOTHING)
+    timeout: float = option(600.0, values.SECONDS, Scope.PROCESS, "the limit for one benchmark", Changes.NOTHING)
+    dump_outputs: Path | None = option(
+        None, values.path("F.npz"), Scope.OUTPUTS, "save the outputs: arr_0, arr_1, ...", Changes.NOTHING
+    )
     compile_only: bool = False
-    target: Target | None = None  # with `compile_only`: a device that need not be here
     keep_executable: bool = False
-    # None leaves these to the module.
-    num_replicas: int | None = None
-    num_partitions: int | None = None
-    backend_only: bool | None = None
 
     @property
     def id(self) -> str:
@@ -105,7 +192,7 @@ class JobFiles:
     stem: str
 
     @classmethod
-    def of(cls, job: Job, result_folder: Path) -> "JobFiles":
+    def of(cls, job: Job, result_folder: Path) -> JobFiles:
         return cls(result_folder.absolute(), unique_stem(job.id))
 
     @property

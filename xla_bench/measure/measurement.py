@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Sequence
 
 from xla_bench.engines.failures import JobFailed
 from xla_bench.jobs.job import Job, JobFiles, Progress
+from xla_bench.jobs.schema import with_recorded_options
 from xla_bench.results.model import Benchmark, Metric, Module, Notice, Op, Setup, Table
 
 
@@ -63,7 +64,7 @@ def benchmark_of(job: Job, files: JobFiles, processes: Sequence[Measurement], fa
         status="ok" if failure is None else "timeout" if failure.kind == "timeout" else "failed",
         error=str(failure) if failure else None,
         error_kind=failure.kind if failure else None,
-        setup=first.setup,
+        setup=with_recorded_options(first.setup, job),
         module=Module(
             name=program.name,
             sha256=program.sha256,

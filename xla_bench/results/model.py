@@ -96,6 +96,7 @@ class Setup(Record, frozen=True, kw_only=True):
     arguments: str | None = None  # where the arguments came from
     target: str | None = None  # what it was compiled for, if that was not at hand
     cold_cache: bool = False
+    options: dict[str, str] = {}  # any other options that change what is measured, as their flags spell them
 
 
 class Module(Record, frozen=True, kw_only=True):
