@@ -122,7 +122,8 @@ def _repeated(line, repeats: int, period_ps: int, stat_steps: dict[int, int]) ->
     parts = [line.SerializeToString()]
     batches = min(repeats, 1 + len(template) * repeats // _BATCH_BYTES)
     for batch in np.array_split(np.arange(repeats, dtype=np.uint64), batches):
-        copies, moved = np.tile(np.frombuffer(template, np.uint8), (len(batch), 1)), first + batch[:, None] * step
+        copies = np.frombuffer(template, np.uint8)[None].repeat(len(batch), axis=0)
+        moved = first + batch[:, None] * step
         for index in range(10):
             copies[:, places + index] = (moved >> 7 * index).astype(np.uint8) & 0x7F | (0x80 if index < 9 else 0)
         parts.append(XLine.FromString(copies.tobytes()).SerializeToString())
