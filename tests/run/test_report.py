@@ -66,8 +66,11 @@ def test_a_loop_of_a_million_steps_is_profiled_in_part_and_keeps_its_timing(tmp_
     assert 0 < max(op["count"] for op in ran.benchmark["ops"]) < 500_000
 
 
+@pytest.mark.jaxlib
 def test_a_loop_that_became_one_kernel_says_how_to_see_inside(tmp_path):
-    findings = run_module(tmp_path, counting_loop("constant(1000)"), profile=True).benchmark["findings"]
+    # Releases differ in how large a loop they compile into one kernel by default.
+    close_loops = OPEN_LOOPS.replace("=0", "=1000000")
+    findings = run_module(tmp_path, counting_loop("constant(1000)"), close_loops, profile=True).benchmark["findings"]
     assert any(OPEN_LOOPS in finding["message"] for finding in findings)
 
 
