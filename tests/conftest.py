@@ -1,4 +1,5 @@
 import signal
+from collections import Counter
 
 import pytest
 
@@ -32,5 +33,13 @@ def xla_bench(tmp_path):
 @pytest.fixture(scope="session")
 def corpus():
     if not support.CORPUS.is_dir():
-        pytest.skip("the corpus of real modules and traces is absent")
+        pytest.skip(f"the corpus of real modules and traces is not at {support.CORPUS}; set XLA_BENCH_CORPUS")
     return support.CORPUS
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Says what was skipped and why, so that a green run cannot hide a missing corpus or GPU."""
+    skipped = terminalreporter.stats.get("skipped", [])
+    reasons = Counter(report.longrepr[2].removeprefix("Skipped: ") for report in skipped)
+    for reason, count in reasons.most_common():
+        terminalreporter.write_line(f"{count} skipped: {reason}")
