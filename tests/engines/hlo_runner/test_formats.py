@@ -11,7 +11,7 @@ from google.protobuf import text_format
 from hypothesis import given, settings
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from tests.engines.hlo_runner.stand_in.running import literal_text
+from tests.engines.hlo_runner.stand_in.literals import literal_text
 from xla_bench.engines.hlo_runner.snapshot import write_plain, write_streamed
 from xla_bench.hlo.shapes import leaves_of
 from xla_bench.programs import protos
@@ -91,5 +91,5 @@ def test_a_damaged_output_is_never_taken_for_values(text):
 @settings(derandomize=True, database=None, deadline=None, max_examples=50)
 @given(arrays(np.float32, array_shapes(min_dims=0, max_dims=5, min_side=0, max_side=3)))
 def test_any_array_survives_being_printed(array):
-    [found] = read_literals(literal_text(array, leaves_of(f"f32{list(array.shape)}".replace(" ", ""))[0]).encode())
+    [found] = read_literals(literal_text(array).encode())
     np.testing.assert_array_equal(found, array, strict=True)
