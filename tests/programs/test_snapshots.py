@@ -5,7 +5,7 @@ import pytest
 from google.protobuf import text_format
 
 from tests.running import run_module, run_python
-from xla_bench.programs.schemas import message_type
+from xla_bench.hlo.messages import HLO
 
 pytestmark = pytest.mark.jaxlib
 
@@ -28,18 +28,18 @@ def parts(tmp_path_factory):
 for text in {(MODULE, VALUES)!r}:
     print(_hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto().hex())"""
     lines = run_python(code, tmp_path_factory.mktemp("protos")).split()
-    module, values = (message_type("HloModuleProto").FromString(bytes.fromhex(line)) for line in lines)
+    module, values = (HLO.message_type("HloModuleProto").FromString(bytes.fromhex(line)) for line in lines)
     a, b, c = (each.literal for each in values.computations[0].instructions)
-    shape = message_type("ShapeProto")(element_type="TUPLE", tuple_shapes=[a.shape, b.shape])
-    return module, [message_type("LiteralProto")(shape=shape, tuple_literals=[a, b]), c]
+    shape = HLO.message_type("ShapeProto")(element_type="TUPLE", tuple_shapes=[a.shape, b.shape])
+    return module, [HLO.message_type("LiteralProto")(shape=shape, tuple_literals=[a, b]), c]
 
 
 def snapshot(module, literals):
-    return message_type("HloSnapshot")(hlo={"hlo_module": module}, arguments=literals).SerializeToString()
+    return HLO.message_type("HloSnapshot")(hlo={"hlo_module": module}, arguments=literals).SerializeToString()
 
 
 def text_snapshot(module, literals):
-    message = message_type("HloUnoptimizedSnapshot")(hlo_module=module, partitions=[{"arguments": literals}])
+    message = HLO.message_type("HloUnoptimizedSnapshot")(hlo_module=module, partitions=[{"arguments": literals}])
     return ("# a comment\n" + text_format.MessageToString(message)).replace("\n", "\r\n").encode("utf-16")
 
 
@@ -49,7 +49,7 @@ def streamed_snapshot(module, literals):
     shapes = [literal.shape.SerializeToString() for literal in literals]
     blobs = [len(shape).to_bytes(8, "little") + shape + data for shape, data in zip(shapes, elements, strict=True)]
     partition = {"arguments_descriptors": [{"argument_size_bytes": len(blob)} for blob in blobs]}
-    head = message_type("HloUnoptimizedSnapshot")(hlo_module=module, partitions=[partition]).SerializeToString()
+    head = HLO.message_type("HloUnoptimizedSnapshot")(hlo_module=module, partitions=[partition]).SerializeToString()
     assert 128 <= len(head) < 128**2
     return bytes([len(head) % 128 + 128, len(head) // 128]) + head + b"".join(blobs)
 

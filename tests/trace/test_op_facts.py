@@ -4,15 +4,14 @@ import pytest
 
 from tests.trace.xspaces import module_proto
 from xla_bench.devices.device_specs import SPECS, find_spec
-from xla_bench.hlo import schema
-from xla_bench.hlo.graph import HloGraph
+from xla_bench.hlo.graph import read_graph
 from xla_bench.hlo.op_facts import Describer
 
 ADD = "add { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }"
 
 
 def facts(text, name="op"):
-    return Describer(HloGraph(schema.parse("HloModule", module_proto(text)))).facts(name)
+    return Describer(read_graph(module_proto(text))).facts(name)
 
 
 def fused(body, size=64, name="op", before=""):
@@ -76,7 +75,7 @@ def test_flops_equal_those_of_xlas_cost_analysis():
     cases = [(lambda x, y: jnp.einsum("bij,bjk->bik", x, y), [(2, 3, 5), (2, 5, 7)]), (lambda x: x.sum(0), [(9, 4)])]
     for function, shapes in [*cases, *(convolution(rng) for _ in range(25))]:
         lowered = jax.jit(function).lower(*(jax.ShapeDtypeStruct(shape, "float32") for shape in shapes))
-        graph = HloGraph(schema.parse("HloModule", lowered.compiler_ir("hlo").as_serialized_hlo_module_proto()))
+        graph = read_graph(lowered.compiler_ir("hlo").as_serialized_hlo_module_proto())
         ours = max(Describer(graph).facts(name).flops or 0 for name in graph.places)
         assert ours == lowered.cost_analysis().get("flops", 0)
 

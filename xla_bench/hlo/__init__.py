@@ -1,4 +1,4 @@
 """What HLO says: shapes, instructions, op classes, costs and the roofline.
 
-`text`, `shapes` and `opcodes` need only the standard library, because the worker imports them. The rest read protos.
+The worker imports `text`, `shapes`, `opcodes` and `packing`, so those need only the standard library and numpy.
 """

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from xla_bench.hlo.graph import Computation, HloGraph, Place
-from xla_bench.hlo.proto_shapes import arrays, byte_size, element_count
+from xla_bench.hlo.proto_shapes import byte_size, element_count, first_array
 
 # XLA counts transcendental functions apart from flops.
 _ONE_FLOP_EACH = frozenset(
@@ -43,7 +43,7 @@ def flops(graph: HloGraph, place: Place) -> int | None:
         return 0
     shapes = [operand.shape for operand in place.computation.operands(node)]
     if opcode == b"dot":
-        return _dot_flops(node, shapes[0], node.dot.lhs_contracting)
+        return _dot_flops(node, shapes[0], node.dot_dimension_numbers.lhs_contracting_dimensions)
     if opcode == b"convolution":
         return _convolution_flops(node, shapes[0], shapes[1], node.shape)
     if opcode == b"custom-call":
@@ -69,7 +69,7 @@ def bytes_accessed(graph: HloGraph, place: Place) -> int | None:
         return _fusion_bytes(graph.called(node)[0])
     operands = place.computation.operands(node)
     # A library call's last output is its scratch space.
-    written = byte_size(next(arrays(node.shape))) if library_call(node) else _written(node, place.computation)
+    written = byte_size(first_array(node.shape)) if library_call(node) else _written(node, place.computation)
     distinct = {operand.id: operand for operand in operands}
     return written + sum(_read(operand, [node], place.computation) for operand in distinct.values())
 
@@ -84,7 +84,7 @@ def _dot_flops(node: Any, lhs: Any, contracting: Any) -> int:
 
 
 def _library_flops(graph: HloGraph, node: Any, shapes: list[Any]) -> int | None:
-    target, result = node.custom_call_target, next(arrays(node.shape))
+    target, result = node.custom_call_target, first_array(node.shape)
     if target.startswith(b"__cublas") and library_call(node):
         try:
             config = json.loads(graph.backend_config(node))
@@ -92,7 +92,7 @@ def _library_flops(graph: HloGraph, node: Any, shapes: list[Any]) -> int | None:
             return _dot_flops(node, shapes[0], numbers["lhs_contracting_dimensions"])
         except (ValueError, KeyError, TypeError, AttributeError):
             return None
-    if not target.startswith(b"__cudnn$conv") or not node.HasField("convolution"):
+    if not target.startswith(b"__cudnn$conv") or not node.HasField("convolution_dimension_numbers"):
         return None
     # A gradient's window and dimension numbers describe the forward convolution, which costs the same.
     if b"BackwardInput" in target:
@@ -103,11 +103,12 @@ def _library_flops(graph: HloGraph, node: Any, shapes: list[Any]) -> int | None:
 
 
 def _convolution_flops(node: Any, image: Any, kernel: Any, output: Any) -> int | None:
-    numbers = node.convolution
-    count = image.dimensions[numbers.input_batch] // max(node.batch_group_count, 1)
-    count *= kernel.dimensions[numbers.kernel_input_feature] * kernel.dimensions[numbers.kernel_output_feature]
+    numbers = node.convolution_dimension_numbers
+    count = image.dimensions[numbers.input_batch_dimension] // max(node.batch_group_count, 1)
+    count *= kernel.dimensions[numbers.kernel_input_feature_dimension]
+    count *= kernel.dimensions[numbers.kernel_output_feature_dimension]
     for window, axis, output_axis in zip(
-        node.window.dimensions, numbers.input_spatial, numbers.output_spatial, strict=False
+        node.window.dimensions, numbers.input_spatial_dimensions, numbers.output_spatial_dimensions, strict=False
     ):
         if window.size > _LONGEST_WINDOW:
             return None

@@ -4,7 +4,8 @@ import dataclasses
 import functools
 from typing import Any
 
-from xla_bench.hlo.schema import text_of
+from xla_bench.hlo.messages import HLO
+from xla_bench.system.protos import text_of
 
 CONTROL_FLOW = ("while", "call", "conditional")
 
@@ -40,6 +41,10 @@ class HloGraph:
         self.name = text_of(module.name)
         self.computations = {proto.id: Computation(proto) for proto in module.computations}
 
+    @property
+    def entry(self) -> Computation:
+        return self.computations[self.module.entry_computation_id]
+
     @functools.cached_property
     def places(self) -> dict[str, Place]:
         return {
@@ -50,10 +55,10 @@ class HloGraph:
 
     @functools.cached_property
     def _callers(self) -> dict[int, Place]:
-        return {key: place for place in self.places.values() for key in place.node.called_ids}
+        return {key: place for place in self.places.values() for key in place.node.called_computation_ids}
 
     def called(self, node: Any) -> list[Computation]:
-        return [self.computations[key] for key in node.called_ids]
+        return [self.computations[key] for key in node.called_computation_ids]
 
     def enclosing(self, place: Place) -> list[Any]:
         """The instructions whose computations hold this one, from the innermost outwards."""
@@ -76,12 +81,12 @@ class HloGraph:
         return place
 
     def source(self, node: Any) -> str | None:
-        metadata, index = node.metadata, self.module.stack_frames
+        metadata, index = node.metadata, self.module.stack_frame_index
         if metadata.source_file:
             return f"{text_of(metadata.source_file)}:{metadata.source_line}"
-        if not 0 < metadata.stack_frame_id <= len(index.frames):
+        if not 0 < metadata.stack_frame_id <= len(index.stack_frames):
             return None
-        location = index.file_locations[index.frames[metadata.stack_frame_id - 1].file_location_id - 1]
+        location = index.file_locations[index.stack_frames[metadata.stack_frame_id - 1].file_location_id - 1]
         return f"{text_of(index.file_names[location.file_name_id - 1])}:{location.line}"
 
     def backend_config(self, node: Any) -> bytes:
@@ -89,3 +94,8 @@ class HloGraph:
         return bytes(
             self.module.payloads[payload.id] if payload.HasField("id") else payload.value or node.backend_config
         )
+
+
+def read_graph(module_proto: bytes) -> HloGraph:
+    """Raises protobuf's DecodeError."""
+    return HloGraph(HLO.parse("HloModuleProto", module_proto))

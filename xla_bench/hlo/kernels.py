@@ -4,9 +4,9 @@ import dataclasses
 import re
 from collections.abc import Iterator
 
-from xla_bench.hlo import schema
 from xla_bench.hlo.graph import Computation, HloGraph, Place
 from xla_bench.hlo.op_facts import COLLECTIVE, Describer, OpFacts
+from xla_bench.system.protos import text_of
 
 _LAUNCH_NOTHING = frozenset(
     b"parameter constant tuple get-tuple-element bitcast after-all add-dependency opt-barrier domain".split()
@@ -37,15 +37,6 @@ class Work:
     gap: str | None = None
 
 
-def read_graph(module_proto: bytes) -> HloGraph:
-    return HloGraph(schema.parse("HloModule", module_proto))
-
-
-def entry_of(graph: HloGraph) -> Computation:
-    called = {key for place in graph.places.values() for key in place.node.called_ids}
-    return next(each for key, each in reversed(graph.computations.items()) if key not in called)
-
-
 def list_kernels(graph: HloGraph) -> list[Kernel]:
     describer = Describer(graph)
 
@@ -60,12 +51,12 @@ def list_kernels(graph: HloGraph) -> list[Kernel]:
                 for callee in graph.called(node):
                     yield from within(callee, launches, conditional or node.opcode == b"conditional")
             elif node.opcode not in _LAUNCH_NOTHING and not node.opcode.endswith((b"-done", b"-update")):
-                name, place = schema.text_of(node.name), Place(node, computation)
+                name, place = text_of(node.name), Place(node, computation)
                 yield Kernel(
                     name, _kind(graph, place), describer.facts(name) or OpFacts(), launches, conditional, place
                 )
 
-    return list(within(entry_of(graph), 1, False))
+    return list(within(graph.entry, 1, False))
 
 
 def work_of(kernels: list[Kernel]) -> Work:
@@ -90,7 +81,7 @@ def _total(costs: list[tuple[Kernel, float | None]]) -> tuple[float | None, str 
 
 def _kind(graph: HloGraph, place: Place) -> str:
     node = place.node
-    opcode = schema.text_of(node.opcode)
+    opcode = text_of(node.opcode)
     if COLLECTIVE.match(opcode):
         return "collective"
     if opcode == "custom-call":
@@ -99,7 +90,7 @@ def _kind(graph: HloGraph, place: Place) -> str:
         return "library call" if opcode in _BY_LIBRARIES else opcode.replace("copy-start", "copy")
     config = graph.backend_config(node)
     inside = {part.opcode for part in graph.called(node)[0].nodes.values()}
-    if any(COLLECTIVE.match(schema.text_of(part)) for part in inside):
+    if any(COLLECTIVE.match(text_of(part)) for part in inside):
         return "collective"
     if b"__triton" in config:
         return "Triton"

@@ -8,8 +8,9 @@ from typing import Any
 
 from xla_bench.hlo import cost
 from xla_bench.hlo.graph import CONTROL_FLOW, Computation, HloGraph, Place
-from xla_bench.hlo.proto_shapes import arrays, arrays_in_text, byte_size, shape_text, type_name, without_layouts
-from xla_bench.hlo.schema import text_of
+from xla_bench.hlo.proto_shapes import byte_size, first_array, shape_text, type_name
+from xla_bench.hlo.shapes import leaves_of, without_layouts
+from xla_bench.system.protos import text_of
 
 COLLECTIVE = re.compile(
     r"ragged-all-to-all|all-reduce|all-gather|reduce-scatter|all-to-all|collective-permute|collective-broadcast"
@@ -72,7 +73,7 @@ class Describer:
             ).hex(),
             flops=None if waits else _as_float(cost.flops(graph, place)),
             bytes_accessed=None if waits else _as_float(cost.bytes_accessed(graph, place)),
-            dtype=type_name(next(arrays(typed.shape))),
+            dtype=type_name(first_array(typed.shape)),
             uses_matrix_unit=heavy is not None,
             highest_precision=heavy is not None and _wants_highest_precision(graph, heavy.node),
             callers=tuple(text_of(node.name) for node in graph.enclosing(own) if text_of(node.opcode) in CONTROL_FLOW),
@@ -95,12 +96,14 @@ class Describer:
     def _digest(self, node: Any, operands: list[bytes]) -> bytes:
         parts = [node.opcode, self._shape(node), *operands, *map(self._body_digest, self.graph.called(node))]
         for field, value in () if node.opcode in _WITHOUT_ATTRIBUTES else node.ListFields():
-            if field.name in ("window", "dot", "convolution"):
-                parts.append(value.SerializeToString())
-            elif field.name == "literal":
-                # The values are the fields that our schema leaves unknown, which come after the shape.
+            if field.name == "literal":
+                # Its shape, which comes first, is the instruction's, but may be spelled with other defaults.
                 parts.append(value.SerializeToString()[len(type(value)(shape=value.shape).SerializeToString()) :])
-            elif field.name in _DEFINING_FIELDS:
+            elif field.name in _DEFINING_MESSAGES:
+                parts.append(value.SerializeToString())
+            elif field.name == "slice_dimensions":
+                parts += (each.SerializeToString() for each in value)
+            elif field.name in _DEFINING_VALUES:
                 parts.append(f"{field.name}={value}".encode())
         return hashlib.blake2b(b"\0".join(parts), digest_size=8).digest()
 
@@ -115,17 +118,11 @@ class Describer:
 
 # A parameter's number does not count: it changes with the order in which XLA fused.
 _WITHOUT_ATTRIBUTES = frozenset(b"parameter fusion bitcast convert add subtract multiply divide select".split())
-_DEFINING_FIELDS = frozenset(
-    (
-        "tuple_index",
-        "dimensions",
-        "slices",
-        "padding",
-        "custom_call_target",
-        "gather",
-        "scatter",
-        "comparison_direction",
-    )
+_DEFINING_VALUES = ("tuple_index", "dimensions", "custom_call_target", "comparison_direction")
+_DEFINING_MESSAGES = (
+    "window",
+    "padding_config",
+    *(f"{opcode}_dimension_numbers" for opcode in ("dot", "convolution", "gather", "scatter")),
 )
 
 
@@ -134,11 +131,11 @@ def facts_from_text(line: str) -> OpFacts | None:
     if not (match := _HLO_LINE.match(line)):
         return None
     shape, opcode, rest = match.groups()
-    results, operands = arrays_in_text(shape), arrays_in_text(re.split(r"\), \w+=", rest)[0])
+    results, operands = leaves_of(shape), leaves_of(re.split(r"\), \w+=", rest)[0])
     category = re.sub(r"-(start|done)$", "", opcode) if COLLECTIVE.match(opcode) else opcode
     listed = re.search(r"replica_groups=(?:\{\{([\d,]+)\}|\[\d+,(\d{1,9})\]<=)", rest)
     group_size = (listed[1].count(",") + 1 if listed[1] else int(listed[2])) if listed else None
-    payload = sum(size for _, size, _ in operands)
+    payload = sum(leaf.bytes for leaf in operands)
     if category == "all-gather":
         payload *= group_size or 0
     moves_data = not opcode.endswith("-done") and (COLLECTIVE.match(opcode) or opcode == "copy-start")
@@ -147,7 +144,7 @@ def facts_from_text(line: str) -> OpFacts | None:
         category=category,
         shape=without_layouts(shape),
         fingerprint=hashlib.blake2b(unnumbered.encode(), digest_size=8).hexdigest(),
-        dtype=next((name for name, _, _ in operands + results), None),
+        dtype=next((leaf.element for leaf in operands + results), None),
         payload_bytes=payload if moves_data and 0 < payload < 2**63 else None,
         group_size=group_size,
         is_async_half=opcode.endswith(("-start", "-update", "-done")),
@@ -163,9 +160,10 @@ def _heavy_kind(node: Any) -> str | None:
 
 
 def _wants_highest_precision(graph: HloGraph, node: Any) -> bool:
-    if node.precision.algorithm:
-        return bool(node.precision.algorithm == _F32_ALGORITHM)
-    return _HIGHEST in node.precision.operands or bool(_HIGHEST_IN_CONFIG.search(graph.backend_config(node)))
+    precision = node.precision_config
+    if precision.algorithm:
+        return bool(precision.algorithm == _F32_ALGORITHM)
+    return _HIGHEST in precision.operand_precision or bool(_HIGHEST_IN_CONFIG.search(graph.backend_config(node)))
 
 
 def _category(node: Any, heavy: Place | None) -> str:
@@ -186,13 +184,15 @@ def _payload_bytes(place: Place, category: str) -> int | None:
     if category == "all-gather":
         return byte_size(node.shape.tuple_shapes[1] if node.opcode.endswith(b"-start") else node.shape)
     if category == "recv":
-        return byte_size(next(arrays(node.shape)))
+        return byte_size(first_array(node.shape))
     return sum(byte_size(operand.shape) for operand in place.computation.operands(node))
 
 
 def _group_size(node: Any) -> int | None:
-    if listed := node.replica_groups or node.device_list.replica_groups:
-        return len(listed[0].replica_ids)
-    if mesh := node.mesh_groups.mesh.axes:
-        return int(math.prod(axis.sub_axis.size or mesh[axis.index].size for axis in node.mesh_groups.axes))
-    return node.iota_groups.devices_per_group or node.device_list.iota.devices_per_group or None
+    listed, on_mesh = node.collective_device_list, node.mesh_axes_replica_group_list
+    if groups := node.replica_groups or listed.replica_groups:
+        return len(groups[0].replica_ids)
+    if axes := on_mesh.mesh.axes:
+        return int(math.prod(axis.sub_axis_info.size or axes[axis.mesh_axis_index].size for axis in on_mesh.axes))
+    iota = node.iota_collective_device_list, listed.iota_replica_group_list  # the second is older releases'
+    return max(each.num_devices_per_group for each in iota) or None

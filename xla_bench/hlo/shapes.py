@@ -34,8 +34,7 @@ class Leaf:
 
     @property
     def bits(self) -> int:
-        width = re.search(r"\d+", self.element)
-        return int(width.group()) if width else 8
+        return bit_width(self.element)
 
     @property
     def size(self) -> int:
@@ -43,7 +42,7 @@ class Leaf:
 
     @property
     def bytes(self) -> int:
-        return -(-self.size * self.bits // 8)
+        return array_bytes(self.size, self.bits)
 
     @property
     def is_row_major(self) -> bool:
@@ -57,6 +56,17 @@ class Leaf:
         return self.text.partition("{")[0]
 
 
+@functools.lru_cache(maxsize=128)
+def bit_width(element: str) -> int:
+    """In memory. A token, a tuple and an opaque value have none."""
+    width = re.search(r"\d{1,3}", element)
+    return int(width.group()) if width else 8 if element == "pred" else 0
+
+
+def array_bytes(count: int, bits: int) -> int:
+    return -(-count * bits // 8)
+
+
 @functools.lru_cache(maxsize=1 << 16)
 def leaves_of(shape: str) -> tuple[Leaf, ...]:
     """In flattened order."""
@@ -66,7 +76,7 @@ def leaves_of(shape: str) -> tuple[Leaf, ...]:
         if token.group() == "(":
             path.append(0)
             continue
-        if token.group() == ")":
+        if token.group() == ")" and path:
             path.pop()
         elif token.group(1):
             leaves.append(_leaf(token, tuple(path)))
@@ -78,7 +88,15 @@ def leaves_of(shape: str) -> tuple[Leaf, ...]:
 
 
 def tuple_elements(shape: str) -> list[str]:
-    return split_outside_brackets(re.sub(r"/\*.*?\*/", "", shape)[1:-1])
+    return split_outside_brackets(without_comments(shape)[1:-1])
+
+
+def without_comments(shape: str) -> str:
+    return re.sub(r"/\*.*?\*/", "", shape)
+
+
+def without_layouts(shape: str) -> str:
+    return _TOKEN.sub(lambda token: token.group().partition("{")[0], without_comments(shape))
 
 
 def split_outside_brackets(text: str) -> list[str]:
@@ -97,7 +115,7 @@ def split_outside_brackets(text: str) -> list[str]:
 
 
 def integers_in(text: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", text)))
+    return tuple(map(int, re.findall(r"\d{1,19}", text)))
 
 
 def _leaf(token: re.Match[str], path: tuple[int, ...]) -> Leaf:

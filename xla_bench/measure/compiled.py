@@ -12,7 +12,8 @@ from xla_bench.devices.device_specs import SPECS, DeviceSpec, find_spec
 from xla_bench.devices.memory import total_memory
 from xla_bench.engines.embedded.session import Compilation, Session, open_session
 from xla_bench.engines.environment import flags_in_force
-from xla_bench.hlo.kernels import Kernel, list_kernels, read_graph, work_of
+from xla_bench.hlo.graph import read_graph
+from xla_bench.hlo.kernels import Kernel, list_kernels, work_of
 from xla_bench.jobs.job import Job, JobFiles, Progress
 from xla_bench.measure.kernel_tables import buffer_table, kernel_table, least_time
 from xla_bench.measure.measurement import Measurement, exact_metric, sampled_metric

@@ -17,7 +17,8 @@ from xla_bench.engines.failures import JobFailed
 from xla_bench.engines.hlo_runner.dump import Dump
 from xla_bench.engines.hlo_runner.flags import XSPACE_FLAG
 from xla_bench.engines.hlo_runner.session import Launch, RunnerSession, open_runner
-from xla_bench.hlo.kernels import list_kernels, read_graph, work_of
+from xla_bench.hlo.graph import read_graph
+from xla_bench.hlo.kernels import list_kernels, work_of
 from xla_bench.jobs.job import Job, JobFiles, Progress
 from xla_bench.measure.measurement import Measurement, OpProfile, exact_metric, sampled_metric
 from xla_bench.measure.profile import NO_COMMAND_BUFFERS

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from xla_bench.devices.device_specs import DeviceSpec
 from xla_bench.hlo.graph import HloGraph, Place
-from xla_bench.hlo.kernels import Kernel, entry_of
+from xla_bench.hlo.kernels import Kernel
 from xla_bench.hlo.proto_shapes import arrays, byte_size, shape_text
-from xla_bench.hlo.schema import text_of
 from xla_bench.results.model import Cell, Column, Table
+from xla_bench.system.protos import text_of
 
 _LARGEST_BUFFERS = 10
 _KERNEL_COLUMNS = [
@@ -73,7 +73,7 @@ def kernel_table(kernels: list[Kernel], spec: DeviceSpec | None) -> Table:
 
 
 def buffer_table(graph: HloGraph, kernels: list[Kernel]) -> Table:
-    entry = entry_of(graph)
+    entry = graph.entry
     returned = {place.node.name for place in _behind(Place(entry.root, entry))}
     values = [(node, "argument") for node in entry.nodes.values() if node.opcode == b"parameter"]
     values += [(node, "constant") for node in entry.nodes.values() if node.opcode == b"constant"]

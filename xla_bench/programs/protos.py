@@ -7,9 +7,10 @@ from typing import Any
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
+from xla_bench.hlo.messages import HLO
 from xla_bench.programs import literals
-from xla_bench.programs.schemas import message_type, read_varint
 from xla_bench.system.errors import InputError
+from xla_bench.system.protos import read_varint, text_of
 
 # Where two could parse the same bytes, the one that keeps more comes first.
 _MESSAGES = ("HloSnapshot", "HloUnoptimizedSnapshot", "HloProto", "HloModuleProto")
@@ -33,7 +34,7 @@ def from_text(text: str, origin: str) -> Unpacked:
     errors = []
     for name in _MESSAGES:
         try:
-            if unpacked := _unpack(text_format.Parse(text, message_type(name)())):
+            if unpacked := _unpack(text_format.Parse(text, HLO.message_type(name)())):
                 return unpacked
         except text_format.ParseError as error:
             errors.append(error)
@@ -41,7 +42,7 @@ def from_text(text: str, origin: str) -> Unpacked:
             raise InputError(f"{origin} is a damaged text proto: {error}.", "Dump it again.") from None
     furthest = max(errors, key=lambda error: error.GetLine() or 0, default=None)
     cause = f"{origin}:{str(furthest)[:300]}" if furthest else f"{origin} is a text proto that holds no computation."
-    raise InputError(cause, "Mend the file, or dump the module as HLO text.")
+    raise InputError(cause, "Fix the file. If it comes from a newer XLA, dump it as HLO text or as a binary proto.")
 
 
 def _binary_readings(data: bytes) -> Iterator[Unpacked | None]:
@@ -52,7 +53,7 @@ def _binary_readings(data: bytes) -> Iterator[Unpacked | None]:
 
 def _parsed(name: str, data: bytes) -> Any:
     try:
-        return message_type(name).FromString(data)
+        return HLO.parse(name, data)
     except DecodeError:
         return None
 
@@ -66,12 +67,12 @@ def _unpack(message: Any) -> Unpacked | None:
         return None
     devices = [message] if kind == "HloSnapshot" else getattr(message, "partitions", [])
     arguments = [[leaf for literal in each.arguments for leaf in literals.from_proto(literal)] for each in devices]
-    return Unpacked(module.name, module.SerializeToString(), literals.to_npz(arguments))
+    return _unpacked(module, arguments)
 
 
 def _unpack_streamed(data: bytes) -> Unpacked | None:
     """XLA dumps an unoptimized snapshot as a size, the proto without its arguments, and then each argument."""
-    size, start = read_varint(data[:10].ljust(10, b"\0"), 0)
+    size, start = read_varint(data)
     at = start + size
     snapshot = _parsed("HloUnoptimizedSnapshot", data[start:at])
     if snapshot is None or not _is_module(snapshot.hlo_module):
@@ -83,7 +84,11 @@ def _unpack_streamed(data: bytes) -> Unpacked | None:
             leaves += literals.from_stream(memoryview(data)[at : at + descriptor.argument_size_bytes])
             at += descriptor.argument_size_bytes
         arguments.append(leaves)
-    return Unpacked(snapshot.hlo_module.name, snapshot.hlo_module.SerializeToString(), literals.to_npz(arguments))
+    return _unpacked(snapshot.hlo_module, arguments)
+
+
+def _unpacked(module: Any, arguments: list[list[Any]]) -> Unpacked:
+    return Unpacked(text_of(module.name), module.SerializeToString(), literals.to_npz(arguments))
 
 
 def _is_module(module: Any) -> bool:

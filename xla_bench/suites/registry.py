@@ -1,14 +1,13 @@
 """XLA's benchmark_registry.pbtxt as a suite: each benchmark runs in each of its environments."""
 
 import difflib
-import functools
 import platform
 import re
 import urllib.parse
 from pathlib import Path
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
+from google.protobuf import text_format
 
 from xla_bench.programs.loading import load_programs
 from xla_bench.suites import values
@@ -16,20 +15,22 @@ from xla_bench.suites.matrix import Choice
 from xla_bench.suites.model import Absent, Case, Download, Source, Suite, text_digest
 from xla_bench.suites.settings import read_setting
 from xla_bench.system.errors import InputError
+from xla_bench.system.protos import Schema
 
-# Text needs only the fields' names. A star marks a repeated field.
-_SCHEMA = {
-    "Suite": "benchmarks:Benchmark*",
-    "Benchmark": "name description owner workload:Workload metrics:Metric* environment_configs:Environment* tags:* "
-    "metadata:Pair*",
-    "Workload": "action action_inputs:Pair*",
-    "Environment": "id runner_label container_image workload_action_inputs:Pair* tags:* metrics:Metric*",
-    "Pair": "key value",
-    "Metric": "name pattern unit stats:Statistic*",
-    "Statistic": "comparison:Comparison",
-    "Comparison": "baseline:Number threshold:Number",
-    "Number": "value:double",
-}
+# Text needs only the fields' names, so the numbers are our own.
+_SCHEMA = Schema("""
+Suite benchmarks:1:*Benchmark
+Benchmark name:1:string description:2:string owner:3:string workload:4:Workload metrics:5:*Metric
+  environment_configs:6:*Environment tags:7:*string metadata:8:*Pair
+Workload action:1:string action_inputs:2:*Pair
+Environment id:1:string runner_label:2:string container_image:3:string workload_action_inputs:4:*Pair tags:5:*string
+  metrics:6:*Metric
+Pair key:1:string value:2:string
+Metric name:1:string pattern:2:string unit:3:string stats:4:*Statistic
+Statistic comparison:1:Comparison
+Comparison baseline:1:Number threshold:2:Number
+Number value:1:double
+""")
 _METRICS = {
     "GPU_DEVICE_TIME": "device_time",
     "GPU_DEVICE_MEMCPY_TIME": "memcpy_time",
@@ -68,12 +69,12 @@ def read_registry(path: Path, text: str) -> Suite:
 def _parsed(path: Path, text: str) -> Any:
     """Fields that a later schema adds are passed over, unless they look like a slip for one that we read."""
     try:
-        suite = text_format.Parse(text, _suite_type()(), allow_unknown_field=True)
+        suite = text_format.Parse(text, _SCHEMA.message_type("Suite")(), allow_unknown_field=True)
     except text_format.ParseError as error:
         raise InputError(f"{path}:{str(error)[:400]}", "Mend the registry; it is a protobuf in text form.") from None
     except RecursionError:
         raise InputError(f"{path} nests messages too deeply.", "Check that it is a benchmark registry.") from None
-    known = {field.partition(":")[0] for fields in _SCHEMA.values() for field in fields.split()} | {"stat"}
+    known = {field.partition(":")[0] for fields in _SCHEMA.members.values() for field in fields} | {"stat"}
     slips = [
         f"{path}:{number}: unknown field {field[1]}. Did you mean {nearest[0]}?"
         for number, line in enumerate(text.split("\n"), 1)
@@ -158,22 +159,3 @@ def _source(location: str, registry: Path) -> Source:
     if more:
         raise ValueError(f"{found} holds more than one module.")
     return program
-
-
-@functools.cache
-def _suite_type() -> Any:
-    field_type = descriptor_pb2.FieldDescriptorProto
-    file = descriptor_pb2.FileDescriptorProto(name="registry.proto", package="registry", syntax="proto3")
-    for message_name, fields in _SCHEMA.items():
-        message = file.message_type.add(name=message_name)
-        for number, spec in enumerate(fields.split(), 1):
-            name, _, kind = spec.rstrip("*").partition(":")
-            label = field_type.LABEL_REPEATED if spec.endswith("*") else field_type.LABEL_OPTIONAL
-            field = message.field.add(name=name, number=number, label=label)
-            if kind in _SCHEMA:
-                field.type, field.type_name = field_type.TYPE_MESSAGE, f".registry.{kind}"
-            else:
-                field.type = field_type.TYPE_DOUBLE if kind else field_type.TYPE_STRING
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("registry.Suite"))

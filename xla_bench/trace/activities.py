@@ -7,10 +7,10 @@ from collections.abc import Mapping
 
 from google.protobuf.message import DecodeError
 
-from xla_bench.hlo import schema
 from xla_bench.hlo.graph import CONTROL_FLOW, HloGraph
+from xla_bench.hlo.messages import HLO
 from xla_bench.hlo.op_facts import COLLECTIVE, Describer, OpFacts, facts_from_text
-from xla_bench.hlo.proto_shapes import arrays_in_text
+from xla_bench.hlo.shapes import leaves_of
 from xla_bench.trace.decode import StatValue
 from xla_bench.trace.model import Activity, Role
 from xla_bench.trace.xspace import EventMetadata, XSpace
@@ -34,7 +34,6 @@ _DIRECTIONS = (
     (re.compile(r"kind_src:(pinned|pageable) kind_dst:device"), "host to device"),
     (re.compile(r"kind_src:device kind_dst:(pinned|pageable)"), "device to host"),
 )
-_TPU_HOST_MEMORY = "S(5)"
 
 
 class Modules:
@@ -44,7 +43,7 @@ class Modules:
         self.names: dict[str, str] = {}
         self._protos: dict[str, bytes] = {}
         self._parsed: dict[str, Describer | None] = {}
-        self._given = _describer("HloModule", given) if given else None
+        self._given = _describer("HloModuleProto", given) if given else None
         plane = space.plane("/host:metadata")
         for metadata in map(plane.metadata, plane.raw_metadata) if plane else ():
             proto = metadata.stats.get("Hlo Proto")
@@ -57,7 +56,7 @@ class Modules:
             namesakes = [key for key, name in self.names.items() if name == module]
             program = namesakes[0] if len(namesakes) == 1 else ""
         if program in self._protos and program not in self._parsed:
-            self._parsed[program] = _describer("Hlo", self._protos[program])
+            self._parsed[program] = _describer("HloProto", self._protos[program])
         describer = self._parsed.get(program)
         if describer is None and self._given and module in (None, self._given.graph.name):
             describer = self._given
@@ -133,10 +132,10 @@ def program_text(program_id: StatValue) -> str:
 
 def _describer(message: str, data: bytes) -> Describer | None:
     try:
-        parsed = schema.parse(message, data)
+        parsed = HLO.parse(message, data)
     except DecodeError:
         return None
-    return Describer(HloGraph(parsed.module if message == "Hlo" else parsed))
+    return Describer(HloGraph(parsed.hlo_module if message == "HloProto" else parsed))
 
 
 def _op_names(kernel: str) -> tuple[str, str]:
@@ -192,7 +191,7 @@ def _category_from_name(name: str, is_op: bool) -> str:
 def _direction(name: str, stats: Mapping[str, StatValue], backend: str) -> str:
     if backend == "tpu":
         # A copy-start gives (destination, source, context).
-        on_host = [_TPU_HOST_MEMORY in layout for _, _, layout in arrays_in_text(name)[:2]]
+        on_host = [leaf.on_host for leaf in leaves_of(name)[:2]]
         return {(True, False): "device to host", (False, True): "host to device"}.get(
             (on_host[0], on_host[1]) if len(on_host) == 2 else (False, False), "device to device"
         )

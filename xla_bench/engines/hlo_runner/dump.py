@@ -6,9 +6,9 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from xla_bench.programs.schemas import message_type
-
-_HOST_MEMORY_SPACE = 5
+from xla_bench.hlo.messages import HLO
+from xla_bench.hlo.shapes import HOST_MEMORY_SPACE
+from xla_bench.system.protos import text_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,11 +23,11 @@ def read_dump(folder: Path, module_name: str | None) -> Dump | None:
     found = []
     for path in sorted(folder.glob("module_*after_optimizations.hlo.pb")):
         try:
-            proto = message_type("HloProto").FromString(path.read_bytes())
+            proto = HLO.parse("HloProto", path.read_bytes())
         except DecodeError:
             continue
         found.append((path, proto))
-        if proto.hlo_module.name == module_name:
+        if text_of(proto.hlo_module.name) == module_name:
             found = found[-1:]
             break
     if len(found) != 1:
@@ -40,7 +40,7 @@ def read_dump(folder: Path, module_name: str | None) -> Dump | None:
 
 def _planned(allocations: Any) -> dict[str, int]:
     """Sorts the buffers as XLA's own CompiledMemoryStats does, so that both engines mean the same."""
-    on_device = [each for each in allocations if each.color != _HOST_MEMORY_SPACE]
+    on_device = [each for each in allocations if each.color != HOST_MEMORY_SPACE]
     on_device = [each for each in on_device if each.maybe_live_out or not (each.is_constant or each.is_thread_local)]
     if not on_device:
         return {}

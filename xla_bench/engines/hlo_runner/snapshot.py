@@ -1,14 +1,16 @@
 """The protos that the runner reads. Real arguments can enter it only inside a snapshot."""
 
 import math
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from xla_bench.programs.schemas import message_type
+from xla_bench.hlo.messages import HLO
+from xla_bench.hlo.packing import packed_bytes, unpack
+from xla_bench.hlo.proto_shapes import arrays, type_name
+from xla_bench.system.protos import varint
 
 _CHUNK_BYTES = 1 << 24
 # A proto holds 2 GB, and a pred or a negative integer grows up to eightfold in it.
@@ -19,7 +21,7 @@ _VARINT_TYPES = {"s32": "<i4", "s64": "<i8", "u32": "<u4", "u64": "<u8"}
 
 def as_hlo_proto(module: bytes) -> bytes:
     """The runner's proto_binary is an HloProto, whose first field is the module."""
-    return b"\x0a" + _varint(len(module)) + module
+    return b"\x0a" + varint(len(module)) + module
 
 
 def write_snapshot(path: Path, module: bytes, dims: list[list[int]], device_files: list[Path]) -> str:
@@ -33,7 +35,7 @@ def write_snapshot(path: Path, module: bytes, dims: list[list[int]], device_file
 
 def write_plain(path: Path, module: bytes, dims: list[list[int]], device_file: Path) -> None:
     """An HloSnapshot, which even old runners read."""
-    snapshot = message_type("HloSnapshot")()
+    snapshot = HLO.message_type("HloSnapshot")()
     snapshot.hlo.hlo_module.ParseFromString(module)
     remaining = iter(dims)
     with device_file.open("rb") as elements:
@@ -44,28 +46,28 @@ def write_plain(path: Path, module: bytes, dims: list[list[int]], device_file: P
 
 def write_streamed(path: Path, module: bytes, dims: list[list[int]], device_files: list[Path]) -> None:
     """For several devices, and with no limit of 2 GB: the proto without its arguments, and then each argument."""
-    snapshot = message_type("HloUnoptimizedSnapshot")()
+    snapshot = HLO.message_type("HloUnoptimizedSnapshot")()
     snapshot.hlo_module.ParseFromString(module)
     remaining = iter(dims)
     parameters = []
     for declared in snapshot.hlo_module.host_program_shape.parameters:
         shape = _row_major(declared, remaining)
         head = shape.SerializeToString()
-        arrays = [(_dynamic_sizes(array), _element_bytes(array)) for array in _arrays(shape)]
-        parameters.append((len(head).to_bytes(8, "little") + head, arrays))
+        parts = [(_dynamic_sizes(array), _element_bytes(array)) for array in arrays(shape)]
+        parameters.append((len(head).to_bytes(8, "little") + head, parts))
     for _ in device_files:
         partition = snapshot.partitions.add()
-        for head, arrays in parameters:
-            size = len(head) + sum(len(sizes) + count for sizes, count in arrays)
+        for head, parts in parameters:
+            size = len(head) + sum(len(sizes) + count for sizes, count in parts)
             partition.arguments_descriptors.add(argument_size_bytes=size)
     with path.open("wb") as output:
         proto = snapshot.SerializeToString()
-        output.write(_varint(len(proto)) + proto)
+        output.write(varint(len(proto)) + proto)
         for file in device_files if parameters else ():
             with file.open("rb") as elements:
-                for head, arrays in parameters:
+                for head, parts in parameters:
                     output.write(head)
-                    for sizes, count in arrays:
+                    for sizes, count in parts:
                         output.write(sizes)
                         _copy(elements, output, count)
             file.unlink()
@@ -73,25 +75,22 @@ def write_streamed(path: Path, module: bytes, dims: list[list[int]], device_file
 
 def _fill(literal: Any, shape: Any, elements: BinaryIO) -> None:
     literal.shape.CopyFrom(shape)
-    name = _type_name(shape).lower()
+    name = type_name(shape)
     if name == "tuple":
         for inner in shape.tuple_shapes:
             _fill(literal.tuple_literals.add(), inner, elements)
         return
-    data, bits, count = elements.read(_element_bytes(shape)), _bits(shape), math.prod(shape.dimensions)
-    if bits < 8:  # here each has a byte to itself
-        each_bit = np.unpackbits(np.frombuffer(data, np.uint8), count=count * bits, bitorder="little")
-        data = np.packbits(each_bit.reshape(count, bits), axis=1, bitorder="little").tobytes()
+    data = unpack(elements.read(_element_bytes(shape)), name, math.prod(shape.dimensions)).tobytes()
     if name in _VARINT_TYPES:
         getattr(literal, f"{name}s").extend(np.frombuffer(data, _VARINT_TYPES[name]).tolist())
     else:  # bytes, or packed numbers whose encoding is their own bytes
         tag = literal.DESCRIPTOR.fields_by_name[f"{name}s"].number << 3 | _LENGTH_DELIMITED
-        literal.MergeFromString(_varint(tag) + _varint(len(data)) + data)
+        literal.MergeFromString(varint(tag) + varint(len(data)) + data)
 
 
 def _row_major(declared: Any, dims: Iterator[list[int]]) -> Any:
     shape = type(declared)(element_type=declared.element_type)
-    if _type_name(declared) == "TUPLE":
+    if type_name(declared) == "tuple":
         shape.tuple_shapes.extend([_row_major(inner, dims) for inner in declared.tuple_shapes])
         return shape
     shape.dimensions.extend(next(dims))
@@ -101,32 +100,14 @@ def _row_major(declared: Any, dims: Iterator[list[int]]) -> Any:
     return shape
 
 
-def _arrays(shape: Any) -> list[Any]:
-    is_tuple = _type_name(shape) == "TUPLE"
-    return [array for inner in shape.tuple_shapes for array in _arrays(inner)] if is_tuple else [shape]
-
-
 def _dynamic_sizes(array: Any) -> bytes:
     return b"".join(size.to_bytes(4, "little") for size in array.dimensions if any(array.is_dynamic_dimension))
 
 
 def _element_bytes(array: Any) -> int:
-    return -(-math.prod(array.dimensions) * _bits(array) // 8)
-
-
-def _bits(array: Any) -> int:
-    width = re.search(r"\d+", _type_name(array))
-    return int(width.group()) if width else 1
-
-
-def _type_name(shape: Any) -> str:
-    return str(shape.DESCRIPTOR.fields_by_name["element_type"].enum_type.values_by_number[shape.element_type].name)
+    return packed_bytes(type_name(array), math.prod(array.dimensions))
 
 
 def _copy(source: BinaryIO, target: BinaryIO, count: int) -> None:
     for start in range(0, count, _CHUNK_BYTES):
         target.write(source.read(min(_CHUNK_BYTES, count - start)))
-
-
-def _varint(number: int) -> bytes:
-    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
