@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import importlib.util
 import re
 import shutil
@@ -11,10 +10,12 @@ import signal
 import sys
 import tempfile
 from pathlib import Path
+from typing import IO
 
 from tools.environment import OWN_FOLDER, is_installed, locks, wanted_python
 from xla_bench.installs import locked
 from xla_bench.system.errors import ExitStatus, Terminated, XlaBenchError
+from xla_bench.system.locks import acquire
 
 # The environment holds no path of a clone, so clones and Bazel can share it. `python -I` still runs this line.
 _SOURCE_FINDER = "import os, sys; sys.path += filter(None, [os.environ.get('XLA_BENCH_SOURCE')])\n"
@@ -42,7 +43,7 @@ def complete(environment: Path, lock_names: list[str]) -> None:
         sys.exit(ExitStatus.TERMINATED if isinstance(interruption, Terminated) else ExitStatus.INTERRUPTED)
 
 
-def _create(environment: Path, guard: int) -> None:
+def _create(environment: Path, guard: IO[bytes]) -> None:
     locked.say(f"making a Python environment in {environment}, once")
     for debris in filter(Path.is_dir, environment.parent.glob(f"{environment.name}*")):  # of an interrupted start
         shutil.rmtree(debris)
@@ -64,7 +65,7 @@ def _create(environment: Path, guard: int) -> None:
         locked.install(environment, "base", guard, uv)
 
 
-def _get_uv(scratch: Path, guard: int) -> Path:
+def _get_uv(scratch: Path, guard: IO[bytes]) -> Path:
     """The machine's own, or else the locked release, which pip fetches."""
     if on_path := shutil.which("uv"):
         return Path(on_path).absolute()
@@ -90,8 +91,7 @@ def _remove_outdated(current: Path) -> None:
         return
     for settings in current.parent.glob(f"{current.name.partition('-')[0]}-*/pyvenv.cfg"):
         if settings.parent != current:
-            with contextlib.suppress(OSError), settings.open("r+") as in_use:
-                fcntl.flock(in_use, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            with contextlib.suppress(OSError), acquire(settings, timeout=0):  # `launch` holds it
                 shutil.rmtree(settings.parent)
 
 

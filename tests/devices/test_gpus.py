@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from tests.devices.vendor_tools import H100, amd_smi_card, install_nvidia_smi, install_printer, install_tool
 from tests.support import ROOT
-from xla_bench.devices import gpus, queries
+from xla_bench.devices import gpus
 from xla_bench.devices.gpus import Device, driver_versions, find_accelerators
 from xla_bench.devices.probe import describe_machine
+from xla_bench.system import processes
 
 MI250X = Device("rocm", 0, "AMD Instinct MI250X", "gfx90a", 65520 << 20, "0x7D8EA22D00000000")
 
@@ -48,10 +49,10 @@ def test_healthy_gpus_are_listed_beside_a_lost_one(tmp_path):
 
 
 def test_a_tool_that_hangs_is_given_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(queries, "TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setattr(processes, "TIMEOUT_SECONDS", 0.2)
     install_tool(tmp_path, "nvidia-smi", "import time; time.sleep(600)")
     assert find_accelerators() == []
-    assert gpus.surveys()[0].failure == "it gave no answer in 0.2 s"
+    assert gpus.surveys()[0].failure == "timed out after 0.2 s"
 
 
 @pytest.mark.parametrize("report", [[amd_smi_card(0)], {"gpu_data": [amd_smi_card(0)]}])
@@ -90,7 +91,7 @@ REPORTS = st.recursive(
 @given(REPORTS.map(json.dumps) | st.text(alphabet='0129,.[{"N/A \n', max_size=40))
 def test_no_answer_makes_a_parser_raise(output):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(gpus, "ask", lambda *_: queries.Answer(output))
+        patch.setattr(gpus, "capture", lambda *_: processes.Captured(output.encode(errors="replace")))
         for parse in (gpus._ask_nvidia_smi, gpus._ask_amd_smi, gpus._ask_rocm_smi):
             assert all(device.name for device in parse.__wrapped__("tool").devices)
 

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from xla_bench.devices.cgroups import ROOT, cpu_quota, read_setting
-from xla_bench.devices.queries import ask
+from xla_bench.system.processes import capture
 
 # Linux gives an Arm core's part number, not its name. These are the cores of servers.
 _ARM_PARTS = {"0xd0c": "Neoverse N1", "0xd40": "Neoverse V1", "0xd49": "Neoverse N2", "0xd4f": "Neoverse V2"}
@@ -63,4 +63,4 @@ def _core_folder(core: int, root: Path) -> Path:
 
 
 def _sysctl(name: str) -> str:
-    return ask("/usr/sbin/sysctl", "-n", name).output.strip()
+    return capture("/usr/sbin/sysctl", "-n", name).stdout.strip()

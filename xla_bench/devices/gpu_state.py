@@ -2,12 +2,9 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
-from xla_bench.devices.gpus import Device, field, find_tool, json_within, nvidia_rows
-from xla_bench.devices.queries import ask
+from xla_bench.devices.gpus import Device, field, query_amd, query_nvidia
 
-_CSV = "--format=csv,noheader,nounits"
 _NVIDIA_FIGURES = ["clocks.sm", "clocks.max.sm", "clocks.mem", "temperature.gpu", "power.draw"]
 _NVIDIA_THROTTLES = {
     "clocks_throttle_reasons.sw_power_cap": "its power limit",
@@ -36,10 +33,10 @@ def read_states(devices: Sequence[Device]) -> list[GpuState]:
 def processes_on(devices: Sequence[Device]) -> dict[int, list[str]]:
     """The ids of the processes that hold each device, by its index."""
     if devices and devices[0].backend == "cuda":
-        answer = ask(find_tool("nvidia-smi") or "nvidia-smi", "--query-compute-apps=gpu_uuid,pid", _CSV)
-        pairs = [tuple(map(str.strip, line.split(","))) for line in answer.output.splitlines() if line.count(",") == 1]
-        return {device.index: [pid for uuid, pid in pairs if uuid == device.uuid] for device in devices}
-    listed = {field(card, "gpu"): field(card, "process_list") for card in _amd_cards(devices, "process")}
+        apps, _ = query_nvidia("compute-apps", ["gpu_uuid", "pid"])
+        return {each.index: [str(app["pid"]) for app in apps if app["gpu_uuid"] == each.uuid] for each in devices}
+    cards = query_amd("process")[0] if devices and devices[0].backend == "rocm" else []
+    listed = {field(card, "gpu"): field(card, "process_list") for card in cards}
     return {
         device.index: [str(pid) for each in listed[device.index] if (pid := field(each, "process_info", "pid"))]
         for device in devices
@@ -48,10 +45,8 @@ def processes_on(devices: Sequence[Device]) -> dict[int, list[str]]:
 
 
 def _nvidia_states() -> list[GpuState]:
-    fields = ["index", *_NVIDIA_FIGURES, *_NVIDIA_THROTTLES]
-    answer = ask(find_tool("nvidia-smi") or "nvidia-smi", f"--query-gpu={','.join(fields)}", _CSV)
     states = []
-    for row in nvidia_rows(answer.output, fields):
+    for row in query_nvidia("gpu", ["index", *_NVIDIA_FIGURES, *_NVIDIA_THROTTLES])[0]:
         clock, most, memory, celsius, watts = (_number(row[name]) for name in _NVIDIA_FIGURES)
         reasons = tuple(reason for name, reason in _NVIDIA_THROTTLES.items() if row[name] == "Active")
         states.append(GpuState(int(row["index"] or 0), clock, most, memory, celsius, watts, reasons))
@@ -69,18 +64,8 @@ def _amd_states() -> list[GpuState]:
             _number(field(card, "power", "socket_power", "value")),
             ("power or heat",) if field(card, "power", "throttle_status") == "THROTTLED" else (),
         )
-        for card in _amd_report("metric", "--clock", "--power", "--temperature")
+        for card in query_amd("metric", "--clock", "--power", "--temperature")[0]
     ]
-
-
-def _amd_cards(devices: Sequence[Device], command: str) -> list[Any]:
-    return _amd_report(command) if devices and devices[0].backend == "rocm" else []
-
-
-def _amd_report(*words: str) -> list[Any]:
-    report = json_within(ask(find_tool("amd-smi") or "amd-smi", *words, "--json").output)
-    cards = field(report, "gpu_data") or report
-    return [card for card in cards if isinstance(field(card, "gpu"), int)] if isinstance(cards, list) else []
 
 
 def _number(value: object) -> float | None:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from xla_bench.devices.cgroups import ROOT, read_setting
-from xla_bench.devices.queries import ask
+from xla_bench.system.processes import Captured, capture
 
 _MEBIBYTE = 1 << 20
 _UNKNOWN = re.compile(r"\[.*\]|N/A|0x0+|None|", re.IGNORECASE)
@@ -91,17 +91,24 @@ def find_tpus(root: Path = ROOT) -> tuple[Device, ...]:
     return tuple(Device("tpu", index, f"TPU {name}", name) for index, name in enumerate(filter(None, generations)))
 
 
-def nvidia_rows(output: str, fields: list[str]) -> list[dict[str, str | None]]:
-    """The answer to `--query-gpu`, whose first field is the index, without any message between its rows."""
-    rows = [line.split(",") for line in output.splitlines()]
-    return [
-        {field: _known(row[column]) for column, field in enumerate(fields)}
-        for row in rows
-        if len(row) == len(fields) and row[0].strip().isdecimal()
-    ]
+def query_nvidia(kind: str, fields: list[str]) -> tuple[list[dict[str, str | None]], Captured]:
+    """Runs `nvidia-smi --query-KIND` and returns its rows, without the messages between them."""
+    tool = find_tool("nvidia-smi") or "nvidia-smi"
+    done = capture(tool, f"--query-{kind}={','.join(fields)}", "--format=csv,noheader,nounits")
+    rows = [line.split(",") for line in done.stdout.splitlines()]
+    rows = [row for row in rows if len(row) == len(fields) and (kind != "gpu" or row[0].strip().isdecimal())]
+    return [{field: _known(row[column]) for column, field in enumerate(fields)} for row in rows], done
 
 
-def json_within(output: str) -> Any:
+def query_amd(*words: str) -> tuple[list[Any], Captured]:
+    """Runs amd-smi, and returns its record of each GPU."""
+    done = capture(find_tool("amd-smi") or "amd-smi", *words, "--json")
+    report = _json_within(done.stdout)
+    cards = field(report, "gpu_data") or report  # older releases print the bare list
+    return [card for card in cards if isinstance(field(card, "gpu"), int)] if isinstance(cards, list) else [], done
+
+
+def _json_within(output: str) -> Any:
     """AMD's tools print warnings around their JSON."""
     for start in re.finditer(r"^[\[{]", output, re.MULTILINE):
         with contextlib.suppress(ValueError, RecursionError):
@@ -119,11 +126,9 @@ def field(record: Any, *keys: str) -> Any:
 @functools.lru_cache
 def _ask_nvidia_smi(tool: str) -> Survey:
     fields = ["index", "name", "memory.total", "uuid", "driver_version", "compute_cap"]
-    answer = ask(tool, f"--query-gpu={','.join(fields)}", "--format=csv,noheader,nounits")
-    if answer.failure and "compute_cap" in answer.output + answer.failure:  # older drivers lack the field
-        fields.pop()
-        answer = ask(tool, f"--query-gpu={','.join(fields)}", "--format=csv,noheader,nounits")
-    rows = nvidia_rows(answer.output, fields)
+    rows, done = query_nvidia("gpu", fields)
+    if done.failure and "compute_cap" in done.stdout + done.failure:  # older drivers lack the field
+        rows, done = query_nvidia("gpu", fields[:-1])
     devices = tuple(
         Device(
             "cuda",
@@ -135,15 +140,12 @@ def _ask_nvidia_smi(tool: str) -> Survey:
         )
         for row in rows
     )
-    return Survey("nvidia-smi", devices, rows[0]["driver_version"] if rows else None, answer.failure)
+    return Survey("nvidia-smi", devices, rows[0]["driver_version"] if rows else None, done.failure)
 
 
 @functools.lru_cache
 def _ask_amd_smi(tool: str) -> Survey:
-    answer = ask(tool, "static", "--asic", "--vram", "--driver", "--json")
-    report = json_within(answer.output)
-    cards = field(report, "gpu_data") or report  # older releases print the bare list
-    cards = [card for card in cards if isinstance(field(card, "gpu"), int)] if isinstance(cards, list) else []
+    cards, done = query_amd("static", "--asic", "--vram", "--driver")
     devices = tuple(
         Device(
             "rocm",
@@ -156,13 +158,15 @@ def _ask_amd_smi(tool: str) -> Survey:
         for card in cards
     )
     driver = field(cards[0], "driver") if cards else None
-    return Survey("amd-smi", devices, _known(field(driver, "version")), answer.failure)
+    return Survey("amd-smi", devices, _known(field(driver, "version")), done.failure)
 
 
 @functools.lru_cache
 def _ask_rocm_smi(tool: str) -> Survey:
-    answer = ask(tool, "--showproductname", "--showuniqueid", "--showdriverversion", "--showmeminfo", "vram", "--json")
-    report = json_within(answer.output)
+    done = capture(
+        tool, "--showproductname", "--showuniqueid", "--showdriverversion", "--showmeminfo", "vram", "--json"
+    )
+    report = _json_within(done.stdout)
     devices = tuple(
         Device(
             "rocm",
@@ -175,7 +179,7 @@ def _ask_rocm_smi(tool: str) -> Survey:
         for key, card in (report.items() if isinstance(report, dict) else ())
         if re.fullmatch(r"card\d+", key)
     )
-    return Survey("rocm-smi", devices, _known(field(report, "system", "driver version")), answer.failure)
+    return Survey("rocm-smi", devices, _known(field(report, "system", "driver version")), done.failure)
 
 
 def _known(value: object) -> str | None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from xla_bench.devices.cgroups import ROOT, group_folders, read_number, read_setting
-from xla_bench.devices.queries import ask
+from xla_bench.system.processes import capture
 
 # Of cgroup v2 and v1: the limit, the usage, and the prefix of the counters that include child groups.
 _GROUP_FILES = (("memory.max", "memory.current", ""), ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"))
@@ -45,5 +45,5 @@ def _limits_and_usage(root: Path) -> Iterator[tuple[int, int]]:
 
 
 def _mac_available() -> int | None:
-    pages = re.findall(r"Pages (?:free|inactive|speculative): +(\d+)", ask("/usr/bin/vm_stat").output)
+    pages = re.findall(r"Pages (?:free|inactive|speculative): +(\d+)", capture("/usr/bin/vm_stat").stdout)
     return sum(map(int, pages)) * os.sysconf("SC_PAGE_SIZE") or None

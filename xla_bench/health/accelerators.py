@@ -7,7 +7,6 @@ from pathlib import Path
 
 from xla_bench.devices import gpus
 from xla_bench.devices.cgroups import ROOT, read_number, read_setting
-from xla_bench.devices.queries import ask
 from xla_bench.health.checkup import Finding, error, warning
 
 # Where a machine is checked against expectations, these say that it is broken.
@@ -119,16 +118,14 @@ def expectation_findings(
 
 
 def _nvidia_findings() -> Iterator[Finding]:
-    query = f"--query-gpu={','.join(_NVIDIA_FIELDS)}"
-    answer = ask(gpus.find_tool("nvidia-smi") or "nvidia-smi", query, "--format=csv,noheader,nounits")
-    rows = [list(row.values()) for row in gpus.nvidia_rows(answer.output, _NVIDIA_FIELDS)]
+    rows, done = gpus.query_nvidia("gpu", _NVIDIA_FIELDS)
     if not rows:
         yield warning(
             "gpu_state_unknown",
-            f"nvidia-smi did not say how busy or hot the GPUs are: {answer.failure or 'its answer is unreadable'}.",
+            f"nvidia-smi did not say how busy or hot the GPUs are: {done.failure or 'its answer is unreadable'}.",
             "Look for yourself: nvidia-smi -q",
         )
-    for index, percent, used, _, errors, *slowdowns in rows:
+    for index, percent, used, _, errors, *slowdowns in (row.values() for row in rows):
         if _count(percent) >= _BUSY_PERCENT or _count(used) >= _HELD_MEBIBYTES:
             yield _busy(f"GPU {index} is {_count(percent)}% busy and holds {_count(used):,} MiB", "nvidia-smi")
         if _count(errors):
@@ -139,7 +136,7 @@ def _nvidia_findings() -> Iterator[Finding]:
                 f"GPU {index} has lowered its clocks, for heat or power.",
                 f"Check its cooling and its supply: nvidia-smi -q -d PERFORMANCE -i {index}",
             )
-    if any(row[_NVIDIA_FIELDS.index("persistence_mode")] == "Disabled" for row in rows):
+    if any(row["persistence_mode"] == "Disabled" for row in rows):
         yield warning(
             "persistence_mode",
             "persistence mode is off, so each process waits for the driver to start the GPUs.",

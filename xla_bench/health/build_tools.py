@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from xla_bench.devices.cpu import usable_cores
 from xla_bench.devices.memory import total_memory
-from xla_bench.devices.queries import ask
 from xla_bench.health.checkup import Finding, Software, warning
 from xla_bench.system.errors import XlaBenchError
+from xla_bench.system.processes import capture
 from xla_bench.system.units import format_bytes
 from xla_bench.toolchain import bazel, bazel_command
 from xla_bench.toolchain.building import current_runner
@@ -31,7 +31,7 @@ def examine_build_tools() -> Iterator[Software | Finding]:
         yield Software(name="rocm", version=rocm.version, path=str(rocm.path))
     for name in ("nvcc", "git"):
         if path := shutil.which(name):
-            version = re.search(r"\d+\.\d+\.\d+", ask(path, "--version").output)
+            version = re.search(r"\d+\.\d+\.\d+", capture(path, "--version").stdout)
             yield Software(name=name, version=version.group() if version else None, path=path)
     if not shutil.which("git"):
         yield warning("no_git", "git is not on PATH, and a build needs it.", "Install the package git.")

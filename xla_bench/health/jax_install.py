@@ -8,9 +8,9 @@ import re
 import sys
 from collections.abc import Iterator
 
-from xla_bench.devices.queries import ask
 from xla_bench.health.checkup import Finding, Software, error, warning
 from xla_bench.installs.optional import fits_jaxlib, has_extra, how_to_get, installed_version
+from xla_bench.system.processes import capture
 from xla_bench.version import VERSION
 
 _PLUGIN = re.compile(r"jax-\w+-(plugin|pjrt)|libtpu(-nightly)?")
@@ -43,11 +43,11 @@ def examine_jax(backends: list[str]) -> JaxInstall:
         if backend != "cpu" and not has_extra(backend):
             findings.append(warning("no_plugin", f"jax has no plugin for {backend}.", how_to_get(backend)))
             continue
-        answer = ask(sys.executable, "-I", "-c", _COUNT_DEVICES, backend, timeout=_START_SECONDS)
-        if count := re.search(r"^devices: (\d+)$", answer.output, re.MULTILINE):
+        done = capture(sys.executable, "-I", "-c", _COUNT_DEVICES, backend, timeout=_START_SECONDS)
+        if count := re.search(r"^devices: (\d+)$", done.stdout, re.MULTILINE):
             devices[backend] = int(count.group(1))
         else:
-            findings.append(_cannot_start(backend, answer.failure or "it ended without a word"))
+            findings.append(_cannot_start(backend, done.failure or "it ended without a word"))
     software = [
         Software(name="xla-bench", version=VERSION),
         Software(name="python", version=platform.python_version(), path=sys.executable),

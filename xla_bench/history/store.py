@@ -9,13 +9,13 @@ import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import filelock
 import msgspec
 
 from xla_bench.devices.description import Record
 from xla_bench.history.entry import HISTORY_VERSION, Entry
 from xla_bench.results.model import Result
 from xla_bench.results.store import load_result, to_json
+from xla_bench.system import locks
 from xla_bench.system.errors import InputError, XlaBenchError
 from xla_bench.system.files import decode_text, read_input, replacing, write_error, write_whole
 
@@ -56,10 +56,9 @@ def run_path(run_id: str) -> str:
 @contextlib.contextmanager
 def locked(history: Path) -> Iterator[None]:
     try:
-        history.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(history / _LOCK_FILE, timeout=_LOCK_TIMEOUT):
+        with locks.acquire(history / _LOCK_FILE, timeout=_LOCK_TIMEOUT, best_effort=True):
             yield
-    except filelock.Timeout:
+    except BlockingIOError:
         raise XlaBenchError(
             f"another xla-bench has been writing to {history} for {_LOCK_TIMEOUT} s.", "Publish again when it is done."
         ) from None

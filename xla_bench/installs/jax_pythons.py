@@ -2,10 +2,11 @@
 
 import functools
 import os
-import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+
+from xla_bench.system.processes import capture
 
 # In the order to try them. jax 0.4.30 has wheels up to 3.12, and jax 0.11 from 3.12 on.
 PYTHON_VERSIONS = ("3.12", "3.13", "3.14", "3.11", "3.15")
@@ -26,7 +27,4 @@ def _candidates(version: str) -> Iterator[Path]:
 
 
 def _starts(python: Path) -> bool:
-    try:
-        return subprocess.run([python, "-I", "-S", "-c", ""], cwd="/", capture_output=True, timeout=60).returncode == 0
-    except (OSError, subprocess.TimeoutExpired):
-        return False
+    return not capture(python, "-I", "-S", "-c", "", cwd="/", timeout=60).failure

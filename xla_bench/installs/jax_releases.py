@@ -1,9 +1,9 @@
 """An environment for any jax release, made by uv and kept in the user's cache; and the list of releases."""
 
+import math
 import os
 import re
 import shutil
-import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -17,6 +17,8 @@ from xla_bench.installs.locked import exclusive, installer_variables
 from xla_bench.system.errors import InputError, XlaBenchError
 from xla_bench.system.files import write_error
 from xla_bench.system.places import cache_folder
+from xla_bench.system.processes import Captured, capture
+from xla_bench.system.redaction import redact
 
 OLDEST_JAX = Version("0.4.30")
 NIGHTLY_INDEX_VARIABLE = "XLA_BENCH_NIGHTLY_INDEX"
@@ -60,7 +62,7 @@ def python_for_jax(
             continue
         wanted = [*own, f"jax{extra}", *plugins]
         solved = _uv("pip", "compile", "-", "--python-version", python, *_solving(index), text="\n".join(wanted))
-        if solved.returncode == 0:
+        if solved.failure is None:
             progress(f"installing jax {version} for Python {python}, once")
             _install(folders[python], python, [*index, *wanted], version)
             return folders[python] / "bin/python"
@@ -108,7 +110,7 @@ def releases_between(first: str, last: str) -> list[str]:
 def _newest(requirement: str, index: list[str]) -> Version | None:
     # A Python newer than any real one meets every release's lower bound.
     solved = _uv("pip", "compile", "-", "--no-deps", "--python-version=3.99", *_solving(index), text=requirement)
-    if solved.returncode:
+    if solved.failure:
         _reason_to_skip(solved, "list jax's releases")
     match = re.search(r"^jax==(\S+)", solved.stdout, re.MULTILINE)
     return Version(match[1]) if match else None
@@ -133,20 +135,20 @@ def _fill(folder: Path, python: str, wanted: Sequence[str], version: str) -> Non
     interpreter = installed_python(python)
     choice = [f"--python={interpreter}"] if interpreter else [f"--python={python}", "--managed-python"]
     made = _uv("venv", "--no-project", *choice, str(folder))
-    if made.returncode:
+    if made.failure:
         raise UnavailableRelease(
             f"jax {version} needs Python {python}, which is not installed and could not be downloaded.",
             f"{_last_lines(made.stderr)}\nInstall Python {python}, and put python{python} on PATH.",
         )
     own_python = str(folder / "bin/python")
     installed = _uv("pip", "install", f"--python={own_python}", "--only-binary=:all:", "--compile-bytecode", *wanted)
-    if installed.returncode:
+    if installed.failure:
         raise UnavailableRelease(
             f"jax {version} does not install.", _reason_to_skip(installed, f"install jax {version}")
         )
-    imported = subprocess.run([own_python, "-I", "-c", "import jax"], capture_output=True, text=True, errors="replace")
-    if imported.returncode:
-        raise UnavailableRelease(f"jax {version} installs, but cannot be imported.", _last_lines(imported.stderr, 1))
+    imported = capture(own_python, "-I", "-c", "import jax", timeout=math.inf)
+    if imported.failure:
+        raise UnavailableRelease(f"jax {version} installs, but cannot be imported.", imported.failure)
     (folder / _READY).touch()
 
 
@@ -190,7 +192,7 @@ def _solving(index: list[str]) -> list[str]:
     return [*index, f"--python={sys.executable}", "--only-binary=:all:", "--no-header", "--no-annotate"]
 
 
-def _uv(*words: str, text: str = "") -> subprocess.CompletedProcess[str]:
+def _uv(*words: str, text: str = "") -> Captured:
     from uv import find_uv_bin
 
     try:
@@ -200,28 +202,20 @@ def _uv(*words: str, text: str = "") -> subprocess.CompletedProcess[str]:
     if not program:
         raise XlaBenchError("uv, which installs jax releases, is missing.", "Add it: pip install uv")
     # In the user's folder, uv would apply the pins and overrides of the project there.
-    return subprocess.run(
-        [program, "--color=never", *words],
-        input=text,
-        cwd="/",
-        env=installer_variables(),
-        capture_output=True,
-        text=True,
-        errors="replace",
-    )
+    return capture(program, "--color=never", *words, stdin=text, cwd="/", env=installer_variables(), timeout=math.inf)
 
 
-def _reason_to_skip(done: subprocess.CompletedProcess[str], purpose: str) -> str:
+def _reason_to_skip(done: Captured, purpose: str) -> str:
     """Raises unless the fault lies with the release, so that a lost network is never taken for a missing one."""
-    reason = _last_lines(done.stderr)
+    reason = _last_lines(done.stderr or str(done.failure))
     if _NO_SOLUTION not in done.stderr or re.search(r"network was disabled|could not be queried", reason):
         raise XlaBenchError(f"could not {purpose}.", f"{reason}\nCheck the network and the free disk space.")
     return reason
 
 
-def _last_lines(text: str, count: int = 8) -> str:
+def _last_lines(text: str) -> str:
     lines = [line.strip() for line in text.splitlines() if line.strip()]
-    return re.sub(r"(?<=://)[^/@\s]+@", "", "\n".join(lines[-count:]))
+    return redact("\n".join(lines[-8:]))
 
 
 def _is_ready(folder: Path) -> bool:

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import configparser
 import contextlib
-import fcntl
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
+from xla_bench.system import locks
 from xla_bench.system.errors import XlaBenchError
 
 _PIP_SETTINGS = ("/etc/xdg/pip/pip.conf", "/etc/pip.conf", "~/.pip/pip.conf", "~/.config/pip/pip.conf")
@@ -28,22 +28,13 @@ def is_half_installed(environment: Path, name: str) -> bool:
     return lock_of(environment, name).with_suffix(".started").exists()
 
 
-@contextlib.contextmanager
-def exclusive(environment: Path) -> Iterator[int]:
-    """Lets one process at a time change the environment. Yields the descriptor that holds that right."""
-    environment.parent.mkdir(parents=True, exist_ok=True)
-    with Path(f"{environment}.changing").open("a") as guard:
-        try:
-            fcntl.flock(guard, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            say("waiting for another process that is installing packages")
-            fcntl.flock(guard, fcntl.LOCK_EX)
-        except OSError:  # some cluster file systems have no locks
-            pass
-        yield guard.fileno()
+def exclusive(environment: Path) -> IO[bytes]:
+    """Lets one process at a time change the environment."""
+    waiting = "waiting for another process that is installing packages"
+    return locks.acquire(Path(f"{environment}.changing"), on_wait=lambda: say(waiting), best_effort=True)
 
 
-def install(environment: Path, name: str, guard: int, uv: Path | None = None) -> None:
+def install(environment: Path, name: str, guard: IO[bytes], uv: Path | None = None) -> None:
     lock = lock_of(environment, name)
     command = [str(uv or environment / "bin/uv"), "pip", "install", "--python", str(environment / "bin/python")]
     command += ["--require-hashes", "--no-deps", "--compile-bytecode", "--requirement", lock.name]
@@ -54,10 +45,10 @@ def install(environment: Path, name: str, guard: int, uv: Path | None = None) ->
     lock.with_suffix(".started").replace(lock.with_suffix(".installed"))
 
 
-def run_step(command: list[str], purpose: str, guard: int, folder: Path) -> None:
+def run_step(command: list[str], purpose: str, guard: IO[bytes], folder: Path) -> None:
     """Its output goes to standard error. It inherits `guard`, which therefore holds even if this process is killed."""
     status = subprocess.call(
-        command, cwd=folder, env=installer_variables(), stdin=subprocess.DEVNULL, stdout=2, pass_fds=[guard]
+        command, cwd=folder, env=installer_variables(), stdin=subprocess.DEVNULL, stdout=2, pass_fds=[guard.fileno()]
     )
     if status:
         raise XlaBenchError(

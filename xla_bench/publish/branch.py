@@ -6,11 +6,9 @@ and staged changes stay as they are. Nothing is forced. A push that loses a race
 
 import contextlib
 import dataclasses
-import os
 import random
 import re
 import secrets
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -19,15 +17,15 @@ from pathlib import Path
 from xla_bench.history.store import MARKER_FILE, PRUNED_FOLDER, RUNS_FOLDER, check_marker, remove_pruned, start_history
 from xla_bench.publish.site import FILES_PAGE, SITE_PARTS, refuse_foreign_files, site_files, write_files_page
 from xla_bench.system.errors import InputError, XlaBenchError
+from xla_bench.system.git import git as run_git
 
 REMOTE = "origin"
 ATTEMPTS = 20
 
 _GIT_TIMEOUT = 1800
-_FALLBACK_IDENTITY = ("-c", "user.name=xla-bench", "-c", "user.email=xla-bench@localhost")
+_FALLBACK_IDENTITY = ("user.name=xla-bench", "user.email=xla-bench@localhost")
 # A runner's own settings must not rewrite line ends, or hide files from our index.
-_SETTINGS = ("-c", "core.autocrlf=false", "-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")
-_LOGIN_IN_URL = re.compile(r"(?<=://)[^/@\s]+@")
+_SETTINGS = ("core.autocrlf=false", "core.sparseCheckout=false", "core.splitIndex=false")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,11 +56,12 @@ def push_site(site: Path, to: Destination, message: str, update: Callable[[], No
             try:
                 git("push", "--quiet", "--no-verify", REMOTE, f"{commit}:refs/heads/{to.branch}")
                 return True
-            except XlaBenchError:
+            except XlaBenchError as error:
                 time.sleep(random.uniform(0.1, 0.5 * (attempt + 1)))
                 earlier, tip = tip, git.fetch(to.branch)
                 if tip == earlier and attempt:
-                    raise
+                    remedy = "In a workflow, give the job `permissions: contents: write`."
+                    raise XlaBenchError(error.cause, remedy) from None
     raise XlaBenchError(f"other jobs pushed to {to.branch} first, {ATTEMPTS} times in a row.", "Publish again.")
 
 
@@ -78,11 +77,12 @@ class _Git:
     index: Path
     ref: str
 
-    def __call__(self, *words: str, feed: Iterable[str] = (), in_site: bool = False) -> str:
-        environment = {"GIT_INDEX_FILE": str(self.index)}
+    def __call__(self, *words: str, feed: Iterable[str] = (), in_site: bool = False, more: Sequence[str] = ()) -> str:
+        env = {"GIT_INDEX_FILE": str(self.index), "GIT_LITERAL_PATHSPECS": "1"}
         if in_site:
-            environment |= {"GIT_DIR": self.git_dir, "GIT_WORK_TREE": str(self.site.resolve())}
-        return _run_git(words, environment, "".join(f"{name}\0" for name in feed), self.site if in_site else None)
+            env |= {"GIT_DIR": self.git_dir, "GIT_WORK_TREE": str(self.site.resolve())}
+        folder, stdin = self.site if in_site else None, "".join(f"{name}\0" for name in feed)
+        return run_git(folder, *words, settings=[*_SETTINGS, *more], env=env, stdin=stdin, timeout=_GIT_TIMEOUT)
 
     def fetch(self, branch: str) -> str | None:
         """The branch's newest commit, or None if there is no such branch yet."""
@@ -100,14 +100,14 @@ class _Git:
         try:
             return self(*words)
         except XlaBenchError:
-            return self(*_FALLBACK_IDENTITY, *words)
+            return self(*words, more=_FALLBACK_IDENTITY)
 
 
 @contextlib.contextmanager
 def _repository(site: Path) -> Iterator[_Git]:
     try:
-        git_dir = _run_git(["rev-parse", "--absolute-git-dir"], {})
-        _run_git(["remote", "get-url", REMOTE], {})
+        git_dir = run_git(None, "rev-parse", "--absolute-git-dir")
+        run_git(None, "remote", "get-url", REMOTE)
     except XlaBenchError as error:
         remedy = f"Run it in a clone whose {REMOTE} has, or is to have, the site's branch."
         raise XlaBenchError(f"--push needs a git repository: {error.cause}", remedy) from None
@@ -159,25 +159,3 @@ def _tree_of_site(git: _Git, tip: str | None, to: Destination, published: set[st
 def _is_in_run(name: str, part: str) -> bool:
     parts = name.split("/")
     return parts[0] == RUNS_FOLDER and parts[2:3] == [part]
-
-
-def _run_git(words: Sequence[str], environment: dict[str, str], feed: str = "", folder: Path | None = None) -> str:
-    try:
-        done = subprocess.run(
-            ["git", *_SETTINGS, *words],
-            cwd=folder,
-            env={**os.environ, "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1", **environment},
-            input=os.fsencode(feed),
-            capture_output=True,
-            timeout=_GIT_TIMEOUT,
-            check=False,
-        )
-    except FileNotFoundError:
-        raise XlaBenchError("git is not installed.", "Install it, or leave out --push.") from None
-    except subprocess.TimeoutExpired:
-        raise XlaBenchError(f"git {words[0]} took over {_GIT_TIMEOUT} s.", "Check the connection.") from None
-    if done.returncode:
-        said = _LOGIN_IN_URL.sub("", done.stderr.decode(errors="replace").strip())
-        remedy = "In a workflow, give the job `permissions: contents: write`." if words[0] == "push" else ""
-        raise XlaBenchError(f"git {words[0]} failed: {said}", remedy)
-    return os.fsdecode(done.stdout).rstrip("\n")

@@ -1,19 +1,19 @@
 """The commit of the repository that a command runs in."""
 
-import subprocess
+import os
 
 from xla_bench.results.model import Revision
+from xla_bench.system.git import GitError, git
 
 _GIT_SECONDS = 3
 
 
 def current_revision() -> Revision | None:
-    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
     try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_GIT_SECONDS, check=True)
-    except (OSError, subprocess.SubprocessError):
+        status = git(None, "status", "--porcelain=v2", "--branch", "--untracked-files=no", timeout=_GIT_SECONDS)
+    except GitError:
         return None
-    lines = done.stdout.decode(errors="replace").splitlines()
+    lines = os.fsencode(status).decode(errors="replace").splitlines()
     headers = dict(line[2:].split(" ", 1) for line in lines if line.startswith("# branch."))
     commit, branch = headers.get("branch.oid", "(initial)"), headers.get("branch.head")
     if commit == "(initial)":

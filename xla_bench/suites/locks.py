@@ -1,12 +1,12 @@
-"""Locks that keep two xla-bench processes, of any users, off one device. The kernel lets go when a holder dies."""
+"""Locks that keep two xla-bench processes, of any users, off one device."""
 
 import contextlib
-import fcntl
 import os
 import random
 from collections.abc import Iterable
 from pathlib import Path
 
+from xla_bench.system import locks
 from xla_bench.system.errors import XlaBenchError
 
 LOCK_FOLDER_VARIABLE = "XLA_BENCH_LOCK_DIR"
@@ -23,9 +23,7 @@ def try_locks(names: Iterable[str]) -> contextlib.ExitStack | None:
                 folder.mkdir(parents=True)
                 folder.chmod(0o1777)
             for name in names:
-                descriptor = _open(folder / name)
-                held.callback(os.close, descriptor)
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                held.enter_context(locks.acquire(folder / name, timeout=0, any_user=True))
         except BlockingIOError:
             return None
         except OSError as error:
@@ -39,14 +37,3 @@ def try_locks(names: Iterable[str]) -> contextlib.ExitStack | None:
 def retry_pause() -> float:
     # Two processes that retried in step could each keep catching half of what the other needs.
     return random.uniform(0.25, 0.5)
-
-
-def _open(path: Path) -> int:
-    # Another user's file in a sticky folder can be opened, but not with O_CREAT.
-    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-    try:
-        descriptor = os.open(path, flags | os.O_CREAT | os.O_EXCL)
-    except FileExistsError:
-        return os.open(path, flags)
-    os.fchmod(descriptor, 0o444)
-    return descriptor

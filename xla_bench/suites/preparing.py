@@ -25,6 +25,7 @@ from xla_bench.suites.runtimes import Toolset, file_stamp, runtime_of
 from xla_bench.suites.settings import Settings
 from xla_bench.system.errors import XlaBenchError
 from xla_bench.system.files import read_input
+from xla_bench.system.redaction import shown_url
 from xla_bench.version import VERSION
 
 _ACCELERATORS = ("cuda", "rocm", "tpu")
@@ -120,7 +121,7 @@ class Preparer:
             remedy = "Use the registry in a checkout of XLA that has the file, or put the file beside the registry."
             raise JobFailed("setup", f"there is no {source.path}.", remedy)
         if isinstance(source, Download):
-            from xla_bench.suites.downloads import fetch, shown_url
+            from xla_bench.suites.downloads import fetch
 
             url = shown_url(source.url)
             self._progress(f"fetching {url}")

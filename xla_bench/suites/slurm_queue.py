@@ -2,11 +2,11 @@
 
 import dataclasses
 import os
-import subprocess
 
 from xla_bench.system.errors import XlaBenchError
+from xla_bench.system.processes import capture
 
-_ANSWER_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 _ENDED = (
     *("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY"),
     *("NODE_FAIL", "PREEMPTED", "BOOT_FAIL", "DEADLINE", "UNKNOWN"),
@@ -52,19 +52,9 @@ def _ours(job_name: str) -> list[str]:
 def _ask(*command: str) -> str:
     # These would narrow the answer, or make scancel ask a question.
     variables = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
-    try:
-        done = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            env=variables,
-            timeout=_ANSWER_SECONDS,
-            start_new_session=True,  # so that a second Ctrl-C does not end scancel
+    done = capture(*command, env=variables, timeout=_TIMEOUT_SECONDS)
+    if done.failure:
+        raise XlaBenchError(
+            f"{command[0]} failed: {done.stderr[-500:] or done.failure}", "Check the cluster with: sinfo"
         )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise XlaBenchError(f"{command[0]} failed: {error}.", "Check the cluster with: sinfo") from None
-    if done.returncode:
-        raise XlaBenchError(f"{command[0]} failed: {done.stderr.strip()[-500:]}", "Check the cluster with: sinfo")
     return done.stdout

@@ -1,11 +1,11 @@
 """Where the configuration, fetched sources and kept builds live."""
 
-import contextlib
-import fcntl
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
+from typing import IO
 
+from xla_bench.system import locks
 from xla_bench.system.files import write_error
 
 
@@ -24,19 +24,9 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "xla-bench" / "xla"
 
 
-@contextlib.contextmanager
-def locked(name: str, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
-    """One process at a time. The kernel lets go when the holder dies, so no lock is ever stale."""
+def cache_lock(name: str, on_wait: Callable[[], None] = lambda: None) -> IO[bytes]:
     path = cache_folder() / "locks" / name
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        handle = path.open("a")
+        return locks.acquire(path, on_wait=on_wait)
     except OSError as error:
         raise write_error(path, error) from None
-    with handle:
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            on_wait()
-            fcntl.flock(handle, fcntl.LOCK_EX)
-        yield

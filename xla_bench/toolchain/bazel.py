@@ -2,23 +2,23 @@
 
 import dataclasses
 import fnmatch
-import hashlib
 import os
 import platform
 import re
 import shutil
-import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from xla_bench.system.errors import InputError, XlaBenchError
 from xla_bench.system.files import replacing
 from xla_bench.system.places import cache_folder
+from xla_bench.system.processes import capture
+from xla_bench.system.redaction import shown_url
 from xla_bench.toolchain.bazelrc import read_text
-from xla_bench.toolchain.sources import without_password
 
 _RELEASES_URL = "https://github.com/bazelbuild/bazel/releases/download"
-_ANSWER_SECONDS = 60
+_VERSION_SECONDS = 60
+_MAX_BYTES = 1_000_000_000
 # `bazel run` and its launcher set these for us, and they would mislead the rules of the build that we start.
 _LAUNCHER_VARIABLES = re.compile(
     r"PYTHON(PATH|SAFEPATH|HOME)|RUNFILES_\w+|\w+_RUNFILES|BUILD_(WORKSPACE_DIRECTORY|WORKING_DIRECTORY|EXECROOT|ID)"
@@ -87,8 +87,7 @@ def download_path(version: str) -> Path:
 
 
 def download_bazel(version: str | None, report: Callable[[str], None]) -> Bazel:
-    import http.client
-    import urllib.request
+    from xla_bench.system.http import download  # configure.py imports this file, and has no urllib3
 
     others = ", ".join(f"{bazel.version} at {bazel.path}" for bazel in installed_bazels())
     lack = f"the checkout needs Bazel {version or 'of any release'}, and PATH has {others or 'none'}"
@@ -98,45 +97,33 @@ def download_bazel(version: str | None, report: Callable[[str], None]) -> Bazel:
     path = download_path(version)
     url = f"{(os.environ.get('BAZELISK_BASE_URL') or _RELEASES_URL).rstrip('/')}/{version}/{path.name}"
     report(f"downloading Bazel {version}")
-    try:
-        with urllib.request.urlopen(f"{url}.sha256", timeout=_ANSWER_SECONDS) as response:
-            expected = response.read(64).decode(errors="replace")
-        with urllib.request.urlopen(url, timeout=_ANSWER_SECONDS) as response:
-            binary = response.read()
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        raise XlaBenchError(without_password(f"{lack}. It cannot be had from {url}: {error}"), remedy) from None
-    if hashlib.sha256(binary).hexdigest() != expected:
-        raise XlaBenchError(without_password(f"{url} does not match its checksum."), f"Try again. Or: {remedy}")
     with replacing(path) as scratch:
-        scratch.write_bytes(binary)
+        try:
+            download(f"{url}.sha256", scratch, _MAX_BYTES)
+            expected = scratch.read_text(errors="replace")[:64]
+            actual = download(url, scratch, _MAX_BYTES)
+        except XlaBenchError as error:
+            raise XlaBenchError(f"{lack}; {error.cause}", remedy) from None
+        if actual != expected:
+            raise XlaBenchError(f"{shown_url(url)} does not match its checksum.", f"Try again. Or: {remedy}")
         scratch.chmod(0o755)
     return Bazel(str(path), version)
 
 
 def _identify(path: Path, workspace: Path | None) -> Bazel | None:
-    real = path.resolve()
+    real, bazel = path.resolve(), Bazel(str(path), None)
     if "bazelisk" in str(real).lower().rpartition("/")[2] or _is_bazelisk_binary(real):
-        return Bazel(str(path), None)
-    bazel = Bazel(str(path), None)
+        return bazel
     prefix = real.parent.parent
     if (prefix / "bin/bazel-real").is_file() and (prefix / "share/bazel/install").is_dir():
         # conda's script splits arguments at spaces, and its Bazel runs only from where it was unpacked.
         installs = [f"--install_base={jar.parent}" for jar in prefix.glob("share/bazel/install/*/A-server.jar")]
         java = str(prefix / "lib/jvm") if (prefix / "lib/jvm").is_dir() else None
         bazel = Bazel(str(prefix / "bin/bazel-real"), None, tuple(installs[:1]), java)
-    try:
-        answer = subprocess.run(
-            [bazel.path, "--version"],
-            cwd=workspace if workspace and workspace.is_dir() else None,
-            env=bazel.environment(),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_ANSWER_SECONDS,
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    version = re.search(rb"^bazel (\d+\.\d+\.\d+(?:rc\d+)?)", answer.stdout, re.MULTILINE)
-    return dataclasses.replace(bazel, version=version.group(1).decode()) if version else None
+    folder = workspace if workspace and workspace.is_dir() else None
+    done = capture(bazel.path, "--version", cwd=folder, env=bazel.environment(), timeout=_VERSION_SECONDS)
+    version = re.search(r"^bazel (\d+\.\d+\.\d+(?:rc\d+)?)", done.stdout, re.MULTILINE)
+    return dataclasses.replace(bazel, version=version[1]) if version else None
 
 
 def _is_bazelisk_binary(path: Path) -> bool:

@@ -12,11 +12,11 @@ from xla_bench.devices.cpu import usable_cores
 from xla_bench.devices.memory import available_memory
 from xla_bench.system.errors import InputError, XlaBenchError
 from xla_bench.system.places import cache_folder
+from xla_bench.system.redaction import redact
 from xla_bench.system.units import format_bytes
 from xla_bench.toolchain import bazelrc
 from xla_bench.toolchain.bazel import Bazel
 from xla_bench.toolchain.checks import RUNNER_TARGET
-from xla_bench.toolchain.sources import without_password
 
 # Allowances, not measurements: for Bazel's server, for one of XLA's larger compiles, and for a build from nothing.
 _SERVER_BYTES = 3e9
@@ -34,7 +34,6 @@ _NO_EFFECT_ON_OUTPUT = re.compile(
     r"|google_\w+|tls_\w+|credential_helper\w*|local_\w*resources|profile|announce_rc|color|curses|show_\w+|sandbox_debug"
     r"|output_base|output_user_root|install_base|host_jvm_args|max_idle_secs|server_javabase|batch))(=|$)"
 )
-_SECRET = re.compile(r"(--\w*header=[^=]*=|--\w+_env=\w*(?:token|secret|password|key)\w*=)(.+)", re.IGNORECASE)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -55,11 +54,7 @@ def checked_flags(words: Sequence[str]) -> tuple[str, ...]:
 
 def output_flags(flags: Sequence[str]) -> list[str]:
     """Those that can change the runner, fit to store."""
-    return [without_secrets(flag) for flag in flags if not _NO_EFFECT_ON_OUTPUT.match(flag)]
-
-
-def without_secrets(text: str) -> str:
-    return without_password(_SECRET.sub(r"\1...", text))
+    return [redact(flag) for flag in flags if not _NO_EFFECT_ON_OUTPUT.match(flag)]
 
 
 def build_command(bazel: Bazel, flags: Sequence[str], rc_lines: Sequence[bazelrc.Line]) -> list[str]:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from xla_bench.system.errors import XlaBenchError
-from xla_bench.toolchain.bazel_command import without_secrets
+from xla_bench.system.redaction import redact
 from xla_bench.toolchain.checks import RUNNER_PACKAGE
 
 _POLL_SECONDS = 0.2
@@ -68,7 +68,7 @@ def run_build(
     """The runner, inside Bazel's output."""
     events = BuildEvents()
     log.parent.mkdir(parents=True, exist_ok=True)
-    log.write_text(f"$ {shlex.join(map(without_secrets, command))}\n", errors="replace")
+    log.write_text(f"$ {shlex.join(map(redact, command))}\n", errors="replace")
     # The events repeat the command line, secrets and all, so they do not outlive the build.
     with tempfile.TemporaryDirectory(prefix="xla-bench-") as scratch:
         events_path = Path(scratch, "events.json")
@@ -159,7 +159,7 @@ def _remove_secrets(log: Path, command: Sequence[str]) -> None:
     text = log.read_text(errors="replace")
     cleaned = text
     for word in command:
-        cleaned = cleaned.replace(word, without_secrets(word))
+        cleaned = cleaned.replace(word, redact(word))
     cleaned = re.sub(r"(--\w*header=[^=\s]*=)(?!\.\.\.)(?:Bearer |Basic )?\S+", r"\1...", cleaned)
     if cleaned != text:
         log.write_text(cleaned)

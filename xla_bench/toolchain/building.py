@@ -11,7 +11,9 @@ from pathlib import Path
 
 from xla_bench.system.errors import InputError
 from xla_bench.system.files import write_whole
-from xla_bench.system.places import cache_folder, locked
+from xla_bench.system.git import GitError, commit_of, git
+from xla_bench.system.places import cache_folder, cache_lock
+from xla_bench.system.redaction import redact
 from xla_bench.toolchain import bazelrc, kept, sources
 from xla_bench.toolchain.bazel import (
     Bazel,
@@ -28,13 +30,11 @@ from xla_bench.toolchain.bazel_command import (
     check_disk,
     output_flags,
     output_root,
-    without_secrets,
 )
 from xla_bench.toolchain.bazel_run import BuildFailed, run_build
 from xla_bench.toolchain.checks import check_checkout, rc_lines
 from xla_bench.toolchain.configuration import Configuration, digest, is_xla
 from xla_bench.toolchain.findings import Findings
-from xla_bench.toolchain.git import GitError, commit_of, git
 from xla_bench.toolchain.kept import Build
 from xla_bench.toolchain.tree_state import TreeState, tree_state
 
@@ -129,7 +129,7 @@ def planned_commands(configuration: Configuration, options: BuildOptions) -> lis
     notes = [] if bazel or not version else [f"# Bazel {version} is first downloaded to {download_path(version)}"]
     lines = rc_lines(folder, configuration.rc)
     commands.append(build_command(bazel or Bazel("bazel", version), options.bazel_flags, lines))
-    return [*notes, *(shlex.join(map(without_secrets, command)) for command in commands)]
+    return [*notes, *(shlex.join(map(redact, command)) for command in commands)]
 
 
 def _kept(configuration: Configuration, state: TreeState, checkout: Path | None, options: BuildOptions) -> Build | None:
@@ -227,8 +227,8 @@ def _bazel_for(tree: Path, options: BuildOptions, report: Report, warn: Report) 
     return bazel
 
 
-def _one_build_in(tree: Path, report: Report) -> contextlib.AbstractContextManager[None]:
-    return locked(f"tree-{digest(str(tree))}", on_wait=lambda: report(f"waiting for another build in {tree}"))
+def _one_build_in(tree: Path, report: Report) -> contextlib.AbstractContextManager[object]:
+    return cache_lock(f"tree-{digest(str(tree))}", on_wait=lambda: report(f"waiting for another build in {tree}"))
 
 
 def _subject(tree: Path, commit: str | None) -> str:

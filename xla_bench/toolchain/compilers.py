@@ -4,15 +4,14 @@ import dataclasses
 import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
+from xla_bench.system.processes import capture
 from xla_bench.toolchain.findings import Findings
 
 # The oldest clang that XLA's CUDA rules know, and the oldest gcc with a whole C++17 library.
 OLDEST_SUPPORTED = {"clang": 14, "gcc": 9}
 _VERSION_MACROS = {"clang": "__clang_major__", "gcc": "__GNUC__"}
-_TIMEOUT_SECONDS = 30
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,9 +33,9 @@ def find_compiler(kind: str, path: str | None = None) -> Compiler | None:
     real = str(Path(found).resolve())
     if Path(real).name == "ccache":
         return _behind_ccache(kind, Path(found))
-    answer = _compile(real, ["-E", "-P", "-"], _VERSION_MACROS[kind])
-    words = answer.stdout.split()
-    is_number = answer.returncode == 0 and words and words[-1].isdecimal()
+    done = capture(real, "-E", "-P", "-", stdin=_VERSION_MACROS[kind])
+    words = done.stdout.split()
+    is_number = not done.failure and words and words[-1].isdecimal()
     return Compiler(kind, real, int(words[-1]) if is_number else None)
 
 
@@ -61,20 +60,8 @@ def require_compiler(kind: str, path: str | None, findings: Findings) -> Compile
 
 
 def _cannot_compile_cpp17(compiler: Compiler) -> str | None:
-    answer = _compile(compiler.path, ["-x", "c++", "-std=c++17", "-fsyntax-only", "-"], "#include <optional>\n")
-    if answer.returncode == 0:
-        return None
-    lines = answer.stderr.strip().splitlines() or [f"exit status {answer.returncode}"]
-    return next((line for line in lines if "error" in line), lines[0])[:300]
-
-
-def _compile(program: str, flags: list[str], source: str) -> subprocess.CompletedProcess[str]:
-    try:
-        return subprocess.run(
-            [program, *flags], input=source, capture_output=True, text=True, errors="replace", timeout=_TIMEOUT_SECONDS
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        return subprocess.CompletedProcess(program, 1, "", str(error))
+    done = capture(compiler.path, "-x", "c++", "-std=c++17", "-fsyntax-only", "-", stdin="#include <optional>\n")
+    return done.failure and next((line[:300] for line in done.stderr.splitlines() if "error" in line), done.failure)
 
 
 def _newest_numbered(kind: str) -> str | None:

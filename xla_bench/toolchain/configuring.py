@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 from xla_bench.system.errors import XlaBenchError
+from xla_bench.system.redaction import redact
 from xla_bench.toolchain import bazelrc, sources
 from xla_bench.toolchain.bazel import pinned_version
 from xla_bench.toolchain.bazelrc import format_line
@@ -88,7 +89,7 @@ def _choose_source(options: Options, findings: Findings) -> tuple[str, str | Non
         findings.problem(f"--xla_ref: {error.cause}", error.remedy)
     if not shutil.which("git"):
         findings.warn("git is not on PATH, and `build` needs it to fetch XLA.", "Install git, or use --xla_dir=DIR.")
-    findings.fact("XLA", f"{ref} of {sources.without_password(repository)}, which `build` fetches")
+    findings.fact("XLA", f"{ref} of {redact(repository)}, which `build` fetches")
     return repository, ref
 
 

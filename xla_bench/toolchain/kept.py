@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from xla_bench.system.files import write_error, write_whole
-from xla_bench.system.places import cache_folder, locked
-from xla_bench.toolchain.bazel_command import BuildOptions, without_secrets
+from xla_bench.system.places import cache_folder, cache_lock
+from xla_bench.system.redaction import redact
+from xla_bench.toolchain.bazel_command import BuildOptions
 from xla_bench.toolchain.bazelrc import read_text
 from xla_bench.toolchain.checks import RUNNER_PACKAGE
 
@@ -77,7 +78,7 @@ def kept_builds() -> list[Build]:
 
 def keep(build: Build, built: Path) -> None:
     """Copies the runner `built` out of Bazel's output. The build appears whole or not at all."""
-    with locked("builds"):
+    with cache_lock("builds"):
         scratch = _builds_folder() / ".partial"
         try:
             _remove(scratch)
@@ -102,7 +103,7 @@ def keep(build: Build, built: Path) -> None:
 
 def prune(builds: Iterable[Build]) -> int:
     """Removes them, and every file that no other build has. Returns the bytes freed."""
-    with locked("builds"):
+    with cache_lock("builds"):
         leftovers = [folder for folder in _builds_folder().glob("*") if not (folder / _RECORD).exists()]
         for folder in [*(build.folder for build in builds), *leftovers]:
             _discard(folder)
@@ -116,7 +117,7 @@ def prune(builds: Iterable[Build]) -> int:
 
 def remember(configuration_id: str, build: Build, options: BuildOptions) -> None:
     """Makes it the one that `run` uses with that configuration. A flag that holds a secret is not stored."""
-    flags = [flag for flag in options.bazel_flags if without_secrets(flag) == flag]
+    flags = [flag for flag in options.bazel_flags if redact(flag) == flag]
     record = {"build": build.id, "flags": flags, "bazel": options.bazel, "min_free_bytes": options.min_free_bytes}
     write_whole(cache_folder() / "last" / configuration_id, json.dumps(record))
     build.mark_used()

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from xla_bench.devices.gpus import find_accelerators
-from xla_bench.devices.queries import ask
+from xla_bench.system.processes import capture
 from xla_bench.toolchain.bazelrc import format_line, read_text
 from xla_bench.toolchain.findings import Findings
 from xla_bench.toolchain.options import Options
@@ -84,7 +84,7 @@ def _detected(rocm: Rocm | None) -> list[str]:
     folders = [*([str(rocm.path / "bin")] if rocm else []), *os.get_exec_path()]
     for name in ("rocm_agent_enumerator", "rocminfo"):
         if not any(targets) and (tool := shutil.which(name, path=os.pathsep.join(folders))):
-            targets = set(re.findall(r"\bgfx[1-9][0-9a-f]{2,3}\b", ask(tool).output))
+            targets = set(re.findall(r"\bgfx[1-9][0-9a-f]{2,3}\b", capture(tool).stdout))
     return sorted(target for target in targets if target)
 
 

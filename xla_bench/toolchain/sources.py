@@ -7,9 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from xla_bench.system.errors import InputError, XlaBenchError
-from xla_bench.system.places import cache_folder, locked
+from xla_bench.system.git import GitError, commit_of, git
+from xla_bench.system.places import cache_folder, cache_lock
+from xla_bench.system.redaction import redact
 from xla_bench.toolchain.configuration import digest
-from xla_bench.toolchain.git import GitError, commit_of, git
 
 UPSTREAM = "https://github.com/openxla/xla.git"
 PINNED_COMMIT = "183fa00cb5d82384463a1a7aed1ab06bc9026974"
@@ -63,7 +64,7 @@ def resolve(repository: str, ref: str, warn: Callable[[str], None]) -> str:
     name, steps = parts.groups() if parts else (ref, "")
     is_hash = re.fullmatch(r"[0-9a-fA-F]{7,40}", name)
     fetched = f"refs/fetched/{digest(name)}"
-    with locked(f"git-{digest(repository)}"):
+    with cache_lock(f"git-{digest(repository)}"):
         tree = _initialized(repository)
         if is_hash and (commit := commit_of(tree, ref)):
             return commit
@@ -73,18 +74,18 @@ def resolve(repository: str, ref: str, warn: Callable[[str], None]) -> str:
             # All the history, which `bisect` needs, but files only when a commit is checked out.
             git(tree, "fetch", "--quiet", "--no-tags", "--filter=blob:none", "origin", refspec)
         except GitError as error:
-            failure = without_password(f"cannot fetch {name} from {repository}: {error.cause}")
+            failure = redact(f"cannot fetch {name} from {repository}: {error.cause}")
             if not commit_of(tree, fetched):
                 raise XlaBenchError(failure, "Check the name and the network, or configure with --xla_dir.") from None
             warn(f"{failure}\n  Using {name} as it was when last fetched.")
         if commit := commit_of(tree, ref if is_hash else fetched + steps):
             return commit
-    raise InputError(f"{without_password(repository)} has no commit {ref!r}.", "Check it, or give the whole hash.")
+    raise InputError(f"{redact(repository)} has no commit {ref!r}.", "Check it, or give the whole hash.")
 
 
 def check_out(repository: str, commit: str) -> Path:
     """Puts our work tree at a commit that `resolve` gave. The caller holds the work tree's lock."""
-    with locked(f"git-{digest(repository)}"):
+    with cache_lock(f"git-{digest(repository)}"):
         tree = _initialized(repository)
         if Path(repository).is_absolute() and not commit_of(tree, f"refs/fetched/{commit}"):
             git(tree, "fetch", "--quiet", "--no-tags", "--depth=1", "origin", f"+{commit}:refs/fetched/{commit}")
@@ -110,14 +111,10 @@ def commits_between(repository: str, good: str, bad: str, warn: Callable[[str], 
     return [Commit(*line.split(" ", 1)) for line in lines]
 
 
-def without_password(text: str) -> str:
-    return re.sub(r"(\w+://)[^/@\s]+@", r"\1", text)
-
-
 def _located_within(repository: str, ref: str) -> tuple[str, str]:
     holder, name = locate(repository, ref)
     if holder.removesuffix(".git") != repository.removesuffix(".git"):
-        raise InputError(f"{ref} is not in {without_password(repository)}.", "Fetch it there, and name its commit.")
+        raise InputError(f"{ref} is not in {redact(repository)}.", "Fetch it there, and name its commit.")
     return repository, name
 
 

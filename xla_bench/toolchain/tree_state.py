@@ -7,8 +7,8 @@ import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from xla_bench.system.git import GitError, git
 from xla_bench.toolchain.bazelrc import CONFIGURED_RC
-from xla_bench.toolchain.git import GitError, git
 
 # What benchmarking and building leave in a checkout. Unless git tracks them, they are no change to the sources.
 _OUTPUT_FOLDERS = ("xla-bench-out", ".git", "__pycache__")
