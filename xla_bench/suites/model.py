@@ -28,7 +28,7 @@ class Absent:
 @dataclasses.dataclass(frozen=True)
 class LlamaStep:
     case: llama.Case
-    plan: llama.Plan  # all the steps of its table
+    plan: llama.LlamaPlan  # all the steps of its table
 
     @property
     def study(self) -> str:
