@@ -53,7 +53,8 @@ class Op(Record, frozen=True, kw_only=True):
     self_time: float
     module: str | None = None
     shape: str | None = None
-    source: str | None = None  # file:line
+    source: str | None = None  # file:line, of the innermost frame outside installed packages
+    stack: list[str] = []  # "file:line function", innermost first
     scope: str | None = None  # XLA's op_name, which holds the jax.named_scope path
     fingerprint: str | None = None  # of what it computes, free of XLA's numbering
     flops: float | None = None  # for one execution of the op
