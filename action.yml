@@ -12,8 +12,8 @@ inputs:
     description: A result or a history to compare with. A regression fails the step. If it does not exist, nothing is compared.
     default: ""
   threshold:
-    description: The smallest change of time that counts.
-    default: 1%
+    description: The smallest change that counts, as for `--threshold`. Empty keeps a suite's own thresholds, or else 1%.
+    default: ""
   publish:
     description: The flags of `xla-bench publish`. Empty publishes nothing.
     default: --github
@@ -59,11 +59,11 @@ runs:
         xla-bench "${words[@]}" --output_dir="$FOLDER" || status=$?
         [ -e "$FOLDER/result.json" ] || exit "$((status ? status : 1))"
         if [ -f "$BASELINE" ] || [ -f "$BASELINE/history.json" ] || [ -f "$BASELINE/result.json" ]; then
-          xla-bench compare "$BASELINE" "$FOLDER" --threshold="$THRESHOLD" --format=json > "$FOLDER/comparison.json" || judged=$?
+          xla-bench compare "$BASELINE" "$FOLDER" ${THRESHOLD:+"--threshold=$THRESHOLD"} --format=json > "$FOLDER/comparison.json" || judged=$?
           # A sound history that has no run like this one yet, as for a new benchmark or machine.
           if [ "$judged" = 1 ] && [ ! -s "$FOLDER/comparison.json" ] && [ -f "$BASELINE/history.json" ]; then
             echo "::warning::The history has no run like this one yet, so nothing was compared."
-          elif [ "$judged" != 0 ]; then
+          elif [ "$judged" -gt "$status" ]; then
             status=$judged
           fi
         elif [ -n "$BASELINE" ]; then

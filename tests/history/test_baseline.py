@@ -5,6 +5,8 @@ import pytest
 
 from tests.history.records import LAPTOP, SERVER, noisy, run_on, stored, timed, written
 from xla_bench.history.baseline import NoBaseline, load_baseline
+from xla_bench.history.series import by_benchmark
+from xla_bench.history.store import load_entries
 
 
 def nightly(history, times, first_day=0, **origin):
@@ -67,6 +69,27 @@ def test_of_two_jobs_the_one_with_heads_versions_is_chosen(tmp_path):
     stored(tmp_path, [run_on(0, timed(time=0.01, jax="0.11.0"))], job="latest")
     stored(tmp_path, [run_on(1, timed(time=0.02, jax="0.12.0.dev1"))], job="nightly")
     assert level(tmp_path, run_on(2, timed(jax="0.11.0"))) == 0.01
+
+
+def with_setup(benchmark, **fields):
+    return msgspec.structs.replace(benchmark, setup=msgspec.structs.replace(benchmark.setup, **fields))
+
+
+@pytest.mark.parametrize("option", [{"cold_cache": True}, {"runner_flags": ["--num_replicas=2"]}])
+def test_an_option_that_changes_what_is_measured_has_a_trend_of_its_own(tmp_path, option):
+    other = with_setup(timed(time=0.05), **option)
+    stored(tmp_path, [run_on(0, other), run_on(1, timed(time=0.01), timed("second"))])
+    assert (level(tmp_path, run_on(2, other)), level(tmp_path)) == (0.05, 0.01)
+    baseline = load_baseline(tmp_path, run_on(2, timed(), with_setup(timed("second"), **option)))
+    assert [benchmark.id for benchmark in baseline.result.benchmarks] == ["matmul"]
+
+
+def test_other_conditions_stay_in_the_trend_and_are_suspects_of_its_change(tmp_path):
+    later = with_setup(timed(memory=5000), launcher=["numactl", "-N", "0"], options={"num_replicas": "2"})
+    entries = load_entries(stored(tmp_path, [run_on(0), run_on(1, later)]), pytest.fail)
+    (history,) = by_benchmark(entries).values()
+    suspects = history.change(history.series()["planned_memory"], 1).suspects()
+    assert sorted(suspects) == ["launcher none → numactl -N 0", "num replicas none → 2"]
 
 
 def test_other_hardware_is_no_baseline_and_the_error_lists_what_there_is(tmp_path):

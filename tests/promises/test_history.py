@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from xla_bench.history.baseline import load_baseline
 from xla_bench.history.entry import Origin, entry_of
@@ -35,3 +36,11 @@ def test_keys_from_a_later_release_and_an_editors_line_ends_are_passed_over(tmp_
         text = json.dumps({**json.loads(file.read_text()), "new": [1]}, indent=2)
         file.write_text(text, encoding="utf-8-sig", newline="\r\n")
     assert load_entries(history, pytest.fail) == load_entries(VERSION_1, pytest.fail)
+
+
+def test_cold_and_warm_runs_of_version_1_each_go_on_in_their_own_trend():
+    history = VERSION_1.parent / "mixed_history"
+    for name in ("cold", "warm"):
+        earlier = load_result(VERSION_1.parent / name)
+        head = replace(earlier, created="2030-01-01T00:00:00Z")
+        assert load_baseline(history, head).result.benchmarks == earlier.benchmarks

@@ -7,6 +7,11 @@ import msgspec
 import pytest
 
 from xla_bench import load_result
+from xla_bench.history.loading import load_subject
+from xla_bench.results.comparison import Comparisons
+from xla_bench.results.criteria import Manifest
+from xla_bench.results.model import Result
+from xla_bench.results.store import load_record, to_json
 
 VERSION_1 = Path(__file__).parent / "version_1"
 RESULT = VERSION_1 / "result.json"
@@ -35,3 +40,23 @@ def test_commands_take_a_result_of_version_1(xla_bench, words):
 def test_a_suite_of_version_1_gives_the_same_jobs(xla_bench):
     planned = json.loads(xla_bench("suite", VERSION_1 / "suite.toml", "--list", "--format=json").stdout)
     assert holds_all_of(json.loads((VERSION_1 / "plan.json").read_text()), planned)
+
+
+@pytest.mark.parametrize(
+    ("name", "record"),
+    [
+        *((f"{folder}/result.json", Result) for folder in ("cold", "analyzed", "suite_folder", "ab_folder/head")),
+        *((f"{folder}/comparison.json", Comparisons) for folder in (".", "suite_folder", "ab_folder")),
+        ("suite_folder/suite.json", Manifest),
+    ],
+)
+def test_every_other_record_of_version_1_opens_whole(name, record):
+    read = load_record(VERSION_1 / name, record, "record")
+    assert holds_all_of(json.loads((VERSION_1 / name).read_text("utf-8")), json.loads(to_json(read)))
+
+
+def test_the_folder_of_an_ab_of_version_1_opens_with_both_sides():
+    subject = load_subject(VERSION_1 / "ab_folder", pytest.fail)
+    assert subject.base.benchmarks[0].setup.xla_flags == []
+    assert subject.benchmarks[0].setup.xla_flags == ["--xla_cpu_enable_fast_math=true"]
+    assert [row.metric for row in subject.comparisons.comparisons] == ["wall_time"]

@@ -8,9 +8,9 @@ from tests.reports.browser import HOSTILE
 from xla_bench.history.entry import Origin
 from xla_bench.publish.chat import chat_message, send_message, service_of
 from xla_bench.publish.http import Patience
-from xla_bench.reports.outcome import outcome_of
-from xla_bench.reports.subject import Subject
 from xla_bench.system.errors import XlaBenchError
+from xla_bench.verdicts.outcome import outcome_of
+from xla_bench.verdicts.subject import Subject
 
 BOTH = pytest.mark.parametrize("path", [Chat.SLACK, Chat.GOOGLE], ids=["slack", "google"])
 

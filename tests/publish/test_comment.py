@@ -9,8 +9,8 @@ from tests.reports.browser import HOSTILE
 from tests.verdicts.records import op
 from xla_bench.history.entry import Origin
 from xla_bench.publish.comment import render_comment
-from xla_bench.reports.subject import Subject
 from xla_bench.verdicts.compare import compare_results
+from xla_bench.verdicts.subject import Subject
 
 OWN_TAGS = {"h3", "p", "strong", "em", "table", "thead", "tbody", "tr", "th", "td", "details", "summary", "sub"}
 OWN_TAGS |= {"ul", "li", "pre", "code", "blockquote"}

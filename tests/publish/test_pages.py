@@ -9,7 +9,7 @@ from tests.reports.browser import HOSTILE
 from tests.verdicts.records import op
 from xla_bench.history.entry import Origin
 from xla_bench.publish.update import SiteUpdate
-from xla_bench.reports.subject import Subject
+from xla_bench.verdicts.subject import Subject
 
 REPOSITORY = "https://git.example/acme/models"
 

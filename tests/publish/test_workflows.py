@@ -100,6 +100,17 @@ def test_the_action_fails_on_a_regression_or_a_crash_and_still_comments(tmp_path
     assert title in github.comments[0]["body"].splitlines()[1], job.log
 
 
+def test_the_action_keeps_a_suites_budget_when_it_compares(tmp_path, github, actions):
+    job = new_job(written(tmp_path / "job/base", run_on(0, timed("empty", time=1, memory=10**9))).parent, actions())
+    (job.workspace / "suite.toml").write_text(
+        f'version = 1\n[[benchmark]]\nmodule = "{ROOT / "hlo/empty.hlo"}"\nbudget = {{ wall_time = "1 ns" }}\n'
+        "processes = 1\nnum_repeats = 3\nprofile = false\n"
+    )
+    job.use_action({"command": "suite suite.toml", "baseline": "base"}, "bench")
+    assert job.failed and "1 benchmark regressed" in github.comments[0]["body"], job.log
+    assert "It is over its budget of 1.00 ns." in github.comments[0]["body"]
+
+
 def test_the_action_only_warns_of_a_history_that_has_no_such_run(xla_bench, tmp_path, github, actions):
     written(tmp_path / "other", run_on(0, timed("other")))
     xla_bench("publish", "other", "--site=job/site")

@@ -9,12 +9,13 @@ from tests.support import ROOT
 from tests.trace.examples import training_trace
 from tests.trace.xspaces import Space, module_proto, of_op
 from tests.verdicts.records import op
+from xla_bench.history.loading import trace_subject
 from xla_bench.reports.html.profile import profile_charts
 from xla_bench.reports.html.report import render_html
 from xla_bench.reports.html.samples import sample_chart
-from xla_bench.reports.subject import Subject, trace_subject
 from xla_bench.results.model import Metric, Notice, Setup
 from xla_bench.verdicts.compare import compare_results
+from xla_bench.verdicts.subject import Subject
 
 MATMUL = """HloModule m
 ENTRY main {

@@ -8,12 +8,13 @@ import pytest
 from tests.history.records import broken, commit_of, run_on, timed, written
 from tests.reports.browser import HOSTILE
 from tests.verdicts.records import exact, times
+from xla_bench.history.loading import load_subject
 from xla_bench.reports.formats import render
-from xla_bench.reports.subject import Subject, load_subject
 from xla_bench.results.model import Metric, Setup
 from xla_bench.results.store import to_json
 from xla_bench.system.errors import InputError
 from xla_bench.verdicts.compare import compare_results
+from xla_bench.verdicts.subject import Subject
 
 BASE = run_on(0, *(timed(name, processes=5) for name in ("steady", "slower", "crashes", "dropped")))
 HEAD = run_on(1, timed("steady", processes=5), timed("slower", 0.012, processes=5), broken("crashes"))

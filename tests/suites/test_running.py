@@ -154,7 +154,12 @@ def test_a_baseline_is_judged_by_each_benchmarks_threshold_and_a_budget_by_itsel
     assert set(verdicts("--baseline=base.json", "--threshold=planned_memory=30%", status=0).values()) == {"unchanged"}
 
     suite(text + 'budget = { planned_memory = "15 kB", argument_bytes = 8000 }')
-    assert verdicts(status=3) == {"b": "regressed"}
+    assert verdicts("--threshold=3%", status=3) == {"b": "regressed"}
+    # The result's file alone holds all that it was run with.
+    criteria = json.loads((tmp_path / "out/result.json").read_text())["criteria"]
+    assert criteria["threshold"] == {"time": 0.03} and criteria["limits"]["b"]["budget"]["planned_memory"] == 15000
+    (tmp_path / "alone.json").write_bytes((tmp_path / "out/result.json").read_bytes())
+    assert "b\nplanned_memory: It is over its budget" in xla_bench("compare", "out", "alone.json", status=3).stdout
     suite(QUICK + benchmark("a.hlo", 'threshold = { planned_memory = "50%" }'))
     assert verdicts("--baseline=base.json", status=1) == {"a": "unchanged", "b": "missing"}
 

@@ -6,15 +6,15 @@ import pytest
 
 from tests.verdicts.records import benchmark, exact, op, result, saved, times
 from xla_bench.devices.description import Machine
+from xla_bench.results.criteria import Criteria
 from xla_bench.results.model import Metric, Module, Setup
 from xla_bench.verdicts.compare import compare_results
 from xla_bench.verdicts.intervals import RunNoise
-from xla_bench.verdicts.thresholds import Thresholds
 
 
-def verdict_on(base, head, name="wall_time", thresholds=None, **options):
+def verdict_on(base, head, name="wall_time", criteria=None, **options):
     sides = (result(benchmark(metrics={name: metric})) for metric in (base, head))
-    (comparison,) = compare_results(*sides, thresholds, **options).comparisons
+    (comparison,) = compare_results(*sides, criteria, **options).comparisons
     return comparison
 
 
@@ -37,7 +37,7 @@ def test_an_open_verdict_names_the_ab_command_with_the_module_that_base_kept(tmp
     modules = [Module(name="m", sha256=digest, format="hlo", origin="m.hlo") for digest in "ab"]
     base = benchmark(module=modules[0], artifacts={"module": "kept.hlo"})
     head = benchmark(module=modules[1], metrics={"wall_time": times(0.0105, spread=0.1)})
-    (row,) = compare_results(result(base), result(head), base_folder=tmp_path).comparisons
+    (row,) = compare_results(result(base), result(head), folders=(tmp_path, None)).comparisons
     assert row.message.endswith(f"xla-bench ab --base_module={tmp_path}/kept.hlo --head_module=m.hlo")
 
 
@@ -69,7 +69,7 @@ def test_exact_metrics_are_compared_exactly(base, head, verdict):
 
 
 def test_a_metric_takes_its_own_threshold():
-    lenient = Thresholds(by_metric={"planned_memory": 0.1})
+    lenient = Criteria(threshold={"planned_memory": 0.1})
     assert verdict_on(exact(100), exact(109), "planned_memory", lenient).verdict == "unchanged"
     assert verdict_on(exact(100), exact(111), "planned_memory", lenient).verdict == "regressed"
 

@@ -3,6 +3,7 @@
 import collections
 import math
 import random
+import statistics
 
 import pytest
 
@@ -17,11 +18,14 @@ OFFSETS = {
     "skewed": lambda rng: rng.expovariate(1 / 0.007),
     "rare wild process": lambda rng: rng.gauss(0, 0.007) + 0.3 * (rng.random() < 0.02),
 }
+TRUE_RATIO = 1.5  # not 1, which an estimate that is upside down or ignores its data would cover
+# An interval of any width covers, so its median width has a limit too. With one process, a spread of 10% is assumed.
+WIDEST = {(2, 2): 0.09, (1, 5): 0.85, (2, 10): 0.09, (5, 5): 0.03}
 LIMITS = Thresholds().limits("wall_time")
 
 
 def experiment(rng, offset, ratio, seconds_a_pair=2.0):
-    rule = SequentialTest(lambda _, look: has_verdict(LIMITS, look), risk=0.01)
+    rule = SequentialTest(lambda _, look: has_verdict(LIMITS, look), alpha=0.01)
     log_ratios = []
     while True:
         log_ratios.append(math.log(ratio) + offset(rng) - offset(rng))
@@ -33,12 +37,14 @@ def experiment(rng, offset, ratio, seconds_a_pair=2.0):
 @pytest.mark.parametrize("noise", OFFSETS)
 def test_intervals_of_stored_results_cover(sizes, noise):
     rng = random.Random(1)
-    misses = 0
+    misses, widths = 0, []
     for _ in range(1000):
         base, head = ([math.exp(OFFSETS[noise](rng)) for _ in range(size)] for size in sizes)
-        low, high = estimate_ratio(base, head).interval(0.05)
-        misses += not low <= 1 <= high
-    assert misses <= 70
+        low, high = estimate_ratio(base, [TRUE_RATIO * value for value in head]).interval(0.05)
+        misses += not low <= TRUE_RATIO <= high
+        widths.append(high / low - 1)
+    assert misses <= 50
+    assert statistics.median(widths) <= WIDEST[sizes]
 
 
 @pytest.mark.parametrize("noise", OFFSETS)
@@ -46,9 +52,9 @@ def test_all_the_looks_of_an_experiment_cover_at_once(noise):
     rng = random.Random(2)
     misses = 0
     for _ in range(600):
-        values = [OFFSETS[noise](rng) - OFFSETS[noise](rng) for _ in range(30)]
+        values = [math.log(TRUE_RATIO) + OFFSETS[noise](rng) - OFFSETS[noise](rng) for _ in range(30)]
         looks = [*(scheduled_check(values[:count], 0.05) for count in range(1, 31)), final_check(values, 0.05)]
-        misses += any(look and not look.low <= 1 <= look.high for look in looks)
+        misses += any(look and not look.low <= TRUE_RATIO <= look.high for look in looks)
     assert misses <= 30
 
 
@@ -71,7 +77,7 @@ def test_three_percent_is_caught_within_a_minute(noise):
 def test_processes_with_a_fast_and_a_slow_mode_raise_no_alarm():
     rng = random.Random(5)
     verdicts = [experiment(rng, lambda rng: rng.gauss(0, 0.002) + rng.choice([0, 0.4]), 1.0)[0] for _ in range(1000)]
-    assert verdicts.count("regressed") <= 5  # half of the risk of 1%
+    assert verdicts.count("regressed") <= 5  # half of the alpha of 1%
 
 
 def test_an_obvious_change_is_called_after_three_pairs():

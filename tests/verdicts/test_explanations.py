@@ -113,7 +113,7 @@ def test_the_diff_reads_only_files_inside_the_result(tmp_path, artifact, shown):
     (tmp_path / "outside.hlo").write_text(MODULE.replace("0.5)", "0.75)"))
     base = result(benchmark(artifacts={"optimized_hlo": "optimized.hlo"}))
     head = result(benchmark(artifacts={"optimized_hlo": artifact}, metrics={"wall_time": times(1)}))
-    found = compare_results(base, head, base_folder=tmp_path / "base", head_folder=tmp_path / "head")
+    found = compare_results(base, head, folders=(tmp_path / "base", tmp_path / "head"))
     assert ("constant(0.75)" in (found.comparisons[0].hlo_diff or "")) == shown
 
 

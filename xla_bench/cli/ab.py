@@ -77,7 +77,7 @@ def main(args: argparse.Namespace) -> ExitStatus:
     say(f"\nResults are in {shlex.quote(str(folder))}")
     if any(result.exit_status() == ExitStatus.BAD_INPUT for result in results):
         return ExitStatus.BAD_INPUT
-    return found.exit_status(args.fail_on)
+    return found.exit_status()
 
 
 def _paired_programs(args: argparse.Namespace) -> list[tuple["Program", "Program"]]:

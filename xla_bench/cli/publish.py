@@ -96,7 +96,7 @@ class _Publication:
     """A job that crashed before it wrote a result is still told of, so no step's failure stops the next."""
 
     def __init__(self, args: argparse.Namespace) -> None:
-        from xla_bench.reports.subject import Subject
+        from xla_bench.verdicts.subject import Subject
 
         self.args = args
         self.subject: Subject = Subject()
@@ -111,19 +111,21 @@ class _Publication:
             self.status = max(self.status, error.exit_status)
 
     def load(self) -> None:
-        from xla_bench.reports.subject import load_subject
+        from xla_bench.history.loading import load_subject
 
         if self.args.result:
             self.subject = load_subject(self.args.result, lambda message: say(f"warning: {message}"))
 
     def compare(self) -> None:
         from xla_bench.history.baseline import NoBaseline
-        from xla_bench.reports.subject import compared_with
+        from xla_bench.history.loading import open_baseline
+        from xla_bench.verdicts.judge import Baseline
 
+        assert self.subject.result
         try:
-            self.subject = compared_with(self.subject, self.args.baseline)
+            self.subject = self.subject.judged(open_baseline(self.args.baseline)(self.subject.result))
         except XlaBenchError as error:
-            self.subject = self.subject.without_verdicts(str(error).partition("\n")[0])
+            self.subject = self.subject.judged(Baseline.unavailable(str(error).partition("\n")[0]))
             if not isinstance(error, NoBaseline):
                 raise
             say(f"warning: there are no verdicts: {error}")
@@ -162,8 +164,8 @@ class _Publication:
     def to_chat(self, context: "Context") -> None:
         from xla_bench.publish import chat
         from xla_bench.publish.http import Patience
-        from xla_bench.reports.outcome import outcome_of
         from xla_bench.results.store import to_json
+        from xla_bench.verdicts.outcome import outcome_of
 
         if context.origin.side_branch and not self.args.any_branch:
             say(f"no chat message: {context.origin.branch} is not the main branch (--any_branch sends it anyway)")

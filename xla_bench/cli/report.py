@@ -8,20 +8,14 @@ Example:
 """
 
 import argparse
-import dataclasses
-import difflib
 import io
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from xla_bench.cli.output import DEFAULT_TOP, FORMATS
 from xla_bench.cli.parser import Parser, integer_from, one_of
 from xla_bench.cli.progress import say
 from xla_bench.system.errors import ExitStatus, InputError
-
-if TYPE_CHECKING:
-    from xla_bench.reports.subject import Subject
 
 _FORMATS = (*FORMATS, "html", "junit", "github_action_benchmark", "github_action_benchmark_bigger", "xla_ci")
 _BY_SUFFIX = {".html": "html", ".htm": "html", ".xml": "junit", ".md": "markdown", ".csv": "csv", ".json": "json"}
@@ -37,8 +31,8 @@ def add_flags(parser: Parser) -> None:
 
 
 def main(args: argparse.Namespace) -> ExitStatus:
+    from xla_bench.history.loading import is_trace, load_subject, open_baseline, trace_subject
     from xla_bench.reports.formats import render, subject_document
-    from xla_bench.reports.subject import compared_with, is_trace, load_subject, trace_subject
     from xla_bench.system.files import write_whole
 
     output = None if args.output == Path("-") else args.output
@@ -51,9 +45,11 @@ def main(args: argparse.Namespace) -> ExitStatus:
     if output:
         _refuse_to_overwrite(output, [args.result, subject.folder, args.baseline])
     if args.baseline:
-        subject = compared_with(subject, args.baseline)
+        if subject.result is None:
+            raise InputError("a comparison cannot have another baseline.", "Name the result, or leave out --baseline.")
+        subject = subject.judged(open_baseline(args.baseline, args.result)(subject.result))
     if args.benchmark:
-        subject = _only(subject, args.benchmark)
+        subject = subject.only(args.benchmark)
     if format == "html":
         from xla_bench.reports.html.report import render_html
 
@@ -86,25 +82,3 @@ def _refuse_to_overwrite(output: Path, inputs: list[Path | None]) -> None:
     read = [*map(result_file, paths), *(path / COMPARISON_FILE for path in paths)]
     if output.exists() and output.resolve() in {path.resolve() for path in read}:
         raise InputError(f"--output={output} would overwrite what is being reported on.", "Name another file.")
-
-
-def _only(subject: "Subject", ids: list[str]) -> "Subject":
-    from msgspec.structs import replace
-
-    from xla_bench.verdicts.compare import geometric_means
-
-    result, comparisons = subject.result, subject.comparisons
-    rows = comparisons.comparisons if comparisons else []
-    known = list(dict.fromkeys([*(benchmark.id for benchmark in subject.benchmarks), *(row.id for row in rows)]))
-    for id in ids:
-        if id not in known:
-            nearest = difflib.get_close_matches(id, known, n=3, cutoff=0)
-            raise InputError(f"there is no benchmark {id}.", f"The nearest: {', '.join(nearest) or 'none'}")
-    if result:
-        result = replace(result, benchmarks=[benchmark for benchmark in result.benchmarks if benchmark.id in ids])
-    if comparisons:
-        rows = [row for row in rows if row.id in ids]
-        differences = [entry for entry in comparisons.differences if entry.id is None or entry.id in ids]
-        means = geometric_means(rows)
-        comparisons = replace(comparisons, comparisons=rows, differences=differences, geometric_mean=means)
-    return dataclasses.replace(subject, result=result, comparisons=comparisons)

@@ -14,6 +14,7 @@ import argparse
 import json
 import shlex
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,15 +22,15 @@ from xla_bench.cli import suite_flags
 from xla_bench.cli.output import add_format_flag, add_output_dir_flag, print_record
 from xla_bench.cli.parser import Parser, integer_from, one_of
 from xla_bench.cli.progress import say
-from xla_bench.cli.verdict_flags import add_verdict_flags, thresholds_from
+from xla_bench.cli.verdict_flags import add_verdict_flags, criteria_from
 from xla_bench.system.errors import ExitStatus, InputError
 
 if TYPE_CHECKING:
     from xla_bench.results.comparison import Comparisons
+    from xla_bench.results.criteria import Criteria
     from xla_bench.results.model import Result
-    from xla_bench.suites.judging import Standard
-    from xla_bench.suites.manifest import Manifest
     from xla_bench.suites.plan import Plan
+    from xla_bench.verdicts.judge import Baseline
 
 
 def add_flags(parser: Parser) -> None:
@@ -83,7 +84,7 @@ def _run(plan: "Plan", args: argparse.Namespace) -> ExitStatus:
     from xla_bench.suites.running import Options, run_plan
     from xla_bench.suites.slurm import require_slurm
 
-    standard, manifest = _standard(args), manifest_of(plan)
+    baseline_for, manifest = _open_baseline(args), manifest_of(plan)
     options = Options(args.executor, args.cores_per_job, args.fail_fast, args.verbose, args.command_line)
     if args.executor == "slurm":
         require_slurm()
@@ -96,7 +97,7 @@ def _run(plan: "Plan", args: argparse.Namespace) -> ExitStatus:
         except KeyboardInterrupt:
             say(f"What was finished is in {folder}. To run the rest, add: --resume")
             raise
-        status = _conclude(result, folder, manifest, standard, args)
+        status = _conclude(result, manifest.criteria(), folder, baseline_for, args)
     # There can be more shards than jobs.
     return status if plan.jobs else ExitStatus.DONE
 
@@ -107,37 +108,51 @@ def _merge(args: argparse.Namespace) -> ExitStatus:
     choosing = args.list or args.filter or args.tags or args.shard or args.cell or args.resume
     if choosing or args.format == "github_matrix":
         raise InputError("--merge joins whole results, so it cannot list, choose or resume jobs.", "Leave that out.")
-    standard = _standard(args)
+    baseline_for = _open_baseline(args)
     merged = merge(args.files, args.output_dir, args.command_line)
-    status = _conclude(merged.result, merged.folder, merged.manifest, standard, args)
+    status = _conclude(merged.result, merged.result.criteria, merged.folder, baseline_for, args)
     for gap in merged.gaps:
         say(f"error: {gap}")
     return status
 
 
-def _standard(args: argparse.Namespace) -> "Standard":
-    from xla_bench.suites.judging import Standard, open_baseline
+def _open_baseline(args: argparse.Namespace) -> Callable[["Result"], "Baseline"] | None:
+    from xla_bench.history.loading import open_baseline
 
-    baseline = open_baseline(args.baseline) if args.baseline else None
-    return Standard(baseline, thresholds_from(args), "" in dict(args.threshold), args.command_line)
+    return open_baseline(args.baseline) if args.baseline else None
 
 
 def _conclude(
-    result: "Result", folder: Path, manifest: "Manifest", standard: "Standard", args: argparse.Namespace
+    result: "Result",
+    criteria: "Criteria",
+    folder: Path,
+    baseline_for: Callable[["Result"], "Baseline"] | None,
+    args: argparse.Namespace,
 ) -> ExitStatus:
+    from msgspec.structs import replace
+
+    from xla_bench.history.baseline import NoBaseline
     from xla_bench.reports.comparison import comparison_summary
     from xla_bench.reports.result import result_tables
     from xla_bench.reports.suite import status_summary, suite_document
-    from xla_bench.suites.judging import judge
+    from xla_bench.results.store import save_result
+    from xla_bench.verdicts.judge import Baseline
+    from xla_bench.verdicts.subject import Subject
 
-    verdicts = judge(result, folder, manifest, standard)
+    result = replace(result, criteria=criteria.overridden_by(criteria_from(args)))
+    save_result(result, folder)
+    try:
+        baseline = baseline_for(result) if baseline_for else None
+    except NoBaseline as error:
+        baseline = Baseline.unavailable(f"{error.cause} {error.remedy}", "no_baseline")
+    verdicts = Subject(result, folder).judged(baseline, command=args.command_line).comparisons
     _save_reports(result, folder, verdicts, args.junit)
     say(f"Results are in {shlex.quote(str(folder))}")
     print_record(result, args.format, lambda: suite_document(result, verdicts), lambda: result_tables(result))
     sys.stdout.flush()
     if args.format in ("json", "csv"):
         say(" ".join([status_summary(result), *([comparison_summary(verdicts)] if verdicts else [])]))
-    judged = verdicts.exit_status(args.fail_on) if verdicts else ExitStatus.DONE
+    judged = verdicts.exit_status() if verdicts else ExitStatus.DONE
     return max(judged, result.exit_status())
 
 
@@ -152,6 +167,6 @@ def _save_reports(result: "Result", folder: Path, verdicts: "Comparisons | None"
         write_whole(folder / COMPARISON_FILE, to_json(verdicts))
     if junit:
         from xla_bench.reports.junit import render_junit
-        from xla_bench.reports.subject import Subject
+        from xla_bench.verdicts.subject import Subject
 
         write_whole(junit, render_junit(Subject(result, folder, verdicts)))

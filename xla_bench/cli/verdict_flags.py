@@ -5,8 +5,10 @@ import math
 from typing import TYPE_CHECKING
 
 from xla_bench.cli.parser import Parser, one_of
+from xla_bench.results.metrics import metric_name
 
 if TYPE_CHECKING:
+    from xla_bench.results.criteria import Criteria
     from xla_bench.verdicts.thresholds import Thresholds
 
 
@@ -19,16 +21,14 @@ def add_threshold_flags(parser: Parser, default: str = "1%% for time") -> None:
         metavar="[METRIC=]N%",
         help=f"the least change that counts, such as 2%% or 2%%,planned_memory=10%% (default: {default})",
     )
-    parser.add_argument(
-        "--confidence", type=_confidence, default=0.99, metavar="N%", help="that all intervals hold (default: 99%%)"
-    )
+    parser.add_argument("--confidence", type=_confidence, metavar="N%", help="that all intervals hold (default: 99%%)")
 
 
 def add_verdict_flags(parser: Parser, default_metrics: str = "all") -> None:
     add_threshold_flags(parser)
     parser.add_argument(
         "--metrics",
-        type=lambda text: [name.strip().lower() for name in text.split(",") if name.strip()],
+        type=lambda text: [_metric(name) for name in text.split(",") if name.strip()],
         action="extend",
         default=[],
         metavar="NAME,...",
@@ -37,27 +37,37 @@ def add_verdict_flags(parser: Parser, default_metrics: str = "all") -> None:
     parser.add_argument(
         "--fail_on",
         **one_of("regressed", "inconclusive"),
-        default="regressed",
-        help="with inconclusive, the exit status is 3 unless a regression is ruled out",
+        help="with inconclusive, the exit status is 3 unless a regression is ruled out (default: regressed)",
     )
 
 
-def thresholds_from(args: argparse.Namespace, time: float | None = None) -> "Thresholds":
-    """`time` replaces the default threshold for times."""
+def criteria_from(args: argparse.Namespace) -> "Criteria":
+    """Only what was typed, so that a flag's default does not override a result's own criteria."""
+    from xla_bench.results.criteria import Criteria
+
+    metrics, fail_on = getattr(args, "metrics", []), getattr(args, "fail_on", None)
+    return Criteria(threshold=dict(args.threshold), confidence=args.confidence, metrics=metrics, fail_on=fail_on)
+
+
+def thresholds_from(args: argparse.Namespace) -> "Thresholds":
     from xla_bench.verdicts.thresholds import Thresholds
 
-    by_metric = dict(args.threshold)
-    return Thresholds(
-        time=by_metric.pop("", Thresholds.time if time is None else time),
-        by_metric=by_metric,
-        confidence=args.confidence,
-        metrics=tuple(getattr(args, "metrics", ())),
-    )
+    return Thresholds.of(criteria_from(args))
 
 
 def _thresholds(text: str) -> list[tuple[str, float]]:
     parts = (part.rpartition("=") for part in text.split(","))
-    return [(name.strip().lower(), _fraction(value)) for name, _, value in parts]
+    return [
+        ("time" if name.strip().lower() in ("", "time") else _metric(name), _fraction(value))
+        for name, _, value in parts
+    ]
+
+
+def _metric(text: str) -> str:
+    try:
+        return metric_name(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error).rstrip(".")) from None
 
 
 def _confidence(text: str) -> float:

@@ -142,6 +142,7 @@ def comparisons_of(outcomes: Sequence[Outcome], thresholds: Thresholds, command:
         geometric_mean=geometric_means(rows),
         warnings=list(dict.fromkeys(notice for outcome in outcomes for notice in outcome.notices)),
         command=list(command),
+        fail_on=thresholds.fail_on,
     )
 
 

@@ -10,9 +10,12 @@ import numpy as np
 from xla_bench.history.entry import Entry, Origin, entry_of, target_of
 from xla_bench.history.series import FAR, Series, by_benchmark, by_track
 from xla_bench.history.store import load_entries, load_run
+from xla_bench.results.enums import Status
 from xla_bench.results.model import Notice, Result
 from xla_bench.system.errors import XlaBenchError
+from xla_bench.verdicts.differences import identity_of
 from xla_bench.verdicts.intervals import RunNoise
+from xla_bench.verdicts.judge import Baseline
 
 RUNS_FOR_LEVEL = 30
 RUNS_FOR_NOISE = 100
@@ -23,14 +26,6 @@ _MIN_RUNS_TO_CLIP = 10
 
 class NoBaseline(XlaBenchError):
     """The history is sound, but holds nothing like this run."""
-
-
-@dataclasses.dataclass(frozen=True)
-class Baseline:
-    result: Result
-    folder: Path
-    noise: dict[tuple[str, str], RunNoise]  # by benchmark id and metric
-    notices: list[Notice]
 
 
 def load_baseline(history: Path, head: Result) -> Baseline:
@@ -48,9 +43,12 @@ def find_baseline(history: Path, entries: list[Entry], head: Result, job: str | 
     histories = by_benchmark(entries[-RUNS_FOR_NOISE:])
     noise: dict[tuple[str, str], RunNoise] = {}
     benchmarks, short, stray = [], [], []
+    identities = {each.id: identity_of(each.setup) for each in head.benchmarks if each.status == Status.OK}
     for benchmark in result.benchmarks:
+        if identities.get(benchmark.id) not in (None, identity_of(benchmark.setup)):
+            continue
         metrics = dict(benchmark.metrics)
-        past = histories.get((benchmark.id, target_of(benchmark))) if benchmark.status == "ok" else None
+        past = histories.get((benchmark.id, target_of(benchmark))) if benchmark.status == Status.OK else None
         for name, series in past.series(noisy_only=True).items() if past else ():
             if name not in metrics or series.values.min() <= 0:
                 continue

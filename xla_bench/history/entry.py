@@ -7,8 +7,11 @@ import hashlib
 import msgspec
 
 from xla_bench.devices.description import Cpu, Machine, Record
+from xla_bench.results.enums import Kind, Status, Verdict, is_failure
 from xla_bench.results.model import Benchmark, Result
 from xla_bench.system.errors import InputError
+from xla_bench.verdicts.differences import conditions_of, identity_of
+from xla_bench.verdicts.judge import budget_overruns
 from xla_bench.verdicts.thresholds import is_exact
 
 HISTORY_VERSION = 1
@@ -23,9 +26,10 @@ class Scale(Record, frozen=True, kw_only=True):
 class Group(Record, frozen=True, kw_only=True):
     """What benchmarks of one run have in common, stored once."""
 
-    target: str  # what ran them, such as "embedded on 2 cuda"
+    target: str  # what ran them and how, such as "embedded on 2 x H100, cold_cache=true"
     versions: dict[str, str] = {}
     xla_flags: list[str] = []
+    conditions: dict[str, str] | None = None  # absent in the first release, whose `target` names no option
     scales: dict[str, Scale] = {}
 
 
@@ -37,6 +41,7 @@ class Figures(Record, frozen=True, kw_only=True, gc=False):
     status: str = "ok"
     module: str | None = None  # the start of the module's hash
     values: dict[str, float] = {}
+    over_budget: tuple[str, ...] = ()  # metrics
 
 
 class Origin(Record, frozen=True, kw_only=True):
@@ -71,7 +76,7 @@ class Entry(Record, frozen=True, kw_only=True):
     benchmarks: list[Figures]
 
     def failures(self) -> int:
-        return len([figures for figures in self.benchmarks if figures.status not in ("ok", "skipped")])
+        return len([figures for figures in self.benchmarks if is_failure(figures.status)])
 
     def track(self) -> Track:
         branch = self.origin.branch if self.origin.side_branch else None
@@ -81,12 +86,21 @@ class Entry(Record, frozen=True, kw_only=True):
 def entry_of(result: Result, origin: Origin) -> Entry:
     groups: dict[bytes, tuple[int, Group]] = {}
     figures = []
+    overruns = [row for row in budget_overruns(result, result.criteria) if row.verdict == Verdict.REGRESSED]
     for benchmark in result.benchmarks:
         group = _group_of(benchmark)
         place, _ = groups.setdefault(msgspec.json.encode(group), (len(groups), group))
-        values = {name: float(metric.value) for name, metric in benchmark.metrics.items() if benchmark.status == "ok"}
-        module = benchmark.module.sha256[:8] if benchmark.module else None
-        figures.append(Figures(id=benchmark.id, group=place, status=benchmark.status, module=module, values=values))
+        metrics = benchmark.metrics if benchmark.status == Status.OK else {}
+        figures.append(
+            Figures(
+                id=benchmark.id,
+                group=place,
+                status=benchmark.status,
+                module=benchmark.module.sha256[:8] if benchmark.module else None,
+                values={name: float(metric.value) for name, metric in metrics.items()},
+                over_budget=tuple(row.metric for row in overruns if row.id == benchmark.id),
+            )
+        )
     created = _in_utc(result.created)
     return Entry(
         id=f"{created:%Y-%m-%d_%H-%M-%S}_{_digest(created, figures)}",
@@ -114,9 +128,10 @@ def machine_name(machine: Machine) -> str:
 
 def target_of(benchmark: Benchmark) -> str:
     setup = benchmark.setup
-    how = setup.engine if benchmark.kind == "run" else benchmark.kind
+    how = setup.engine if benchmark.kind == Kind.RUN else benchmark.kind
     devices = f"{setup.device_count or 1} x {setup.device_kind or setup.backend}" if setup.backend else None
-    return " on ".join(part for part in (how, devices) if part)
+    options = [f"{name}={value}" for name, value in sorted(identity_of(setup).items())]
+    return ", ".join([" on ".join(part for part in (how, devices) if part), *options])
 
 
 def _group_of(benchmark: Benchmark) -> Group:
@@ -125,6 +140,7 @@ def _group_of(benchmark: Benchmark) -> Group:
         target=target_of(benchmark),
         versions={**setup.versions, **({"build": setup.build} if setup.build else {})},
         xla_flags=setup.xla_flags,
+        conditions=conditions_of(setup),
         scales={
             name: Scale(unit=metric.unit, better=metric.better, exact=is_exact(name, metric))
             for name, metric in benchmark.metrics.items()

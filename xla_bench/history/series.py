@@ -51,11 +51,9 @@ class Change:
     def suspects(self) -> list[str]:
         """What differs between the two runs, apart from the commit."""
         old, new = self.last_before.group, self.first_after.group
-        found = [
-            f"{name} {old.versions.get(name, 'none')} → {new.versions.get(name, 'none')}"
-            for name in {**old.versions, **new.versions}
-            if old.versions.get(name) != new.versions.get(name)
-        ]
+        found = _changed(old.versions, new.versions)
+        if old.conditions is not None and new.conditions is not None:
+            found += _changed(old.conditions, new.conditions)
         found += [f"added {flag}" for flag in new.xla_flags if flag not in old.xla_flags]
         found += [f"removed {flag}" for flag in old.xla_flags if flag not in new.xla_flags]
         if self.last_before.figures.module != self.first_after.figures.module:
@@ -100,6 +98,11 @@ class BenchmarkHistory:
         before, after = series.trend.levels[level - 1 : level + 1]
         ends = self.point(series.runs[after.earliest - 1]), self.point(series.runs[after.latest])
         return Change(before, after, *ends, worse=(after.value > before.value) != (series.scale.better == "higher"))
+
+
+def _changed(old: dict[str, str], new: dict[str, str]) -> list[str]:
+    names = [name for name in old | new if old.get(name) != new.get(name)]
+    return [f"{name} {old.get(name, 'none')} → {new.get(name, 'none')}" for name in names]
 
 
 def by_track(entries: Iterable[Entry]) -> dict[Track, list[Entry]]:

@@ -12,9 +12,9 @@ from pathlib import Path
 import msgspec
 
 from xla_bench.devices.description import Record
-from xla_bench.history.entry import HISTORY_VERSION, Entry
+from xla_bench.history.entry import HISTORY_VERSION, Entry, entry_of
 from xla_bench.results.model import Result
-from xla_bench.results.store import load_result, to_json
+from xla_bench.results.store import MAX_RESULT_BYTES, load_result, to_json
 from xla_bench.system import locks
 from xla_bench.system.errors import InputError, XlaBenchError
 from xla_bench.system.files import decode_text, read_input, replacing, write_error, write_whole
@@ -96,11 +96,22 @@ def load_entries(history: Path, warn: Callable[[str], None]) -> list[Entry]:
         try:
             entry = decoder.decode(decode_text(read_input(folder / ENTRY_FILE, MAX_ENTRY_BYTES)))
             _check(entry, folder.name)
-            entries.append(entry)
+            entries.append(_migrated(entry, folder))
         except (InputError, ValueError, msgspec.DecodeError, RecursionError) as error:
             cause = error.cause if isinstance(error, InputError) else f"{error}."
             warn(f"the run {folder} is damaged and left out: {cause} Restore it, or delete its folder.")
     return entries
+
+
+def _migrated(entry: Entry, folder: Path) -> Entry:
+    """The first release kept cold runs and a runner's flags in the plain trend. Only the run's result tells them."""
+    if any(group.conditions is None for group in entry.groups):
+        with contextlib.suppress(InputError):
+            stored = read_input(folder / RESULT_FILE, MAX_RESULT_BYTES)
+            # Few results have either key, and searching is far quicker than decoding.
+            if b'"cold_cache"' in stored or b'"runner_flags"' in stored:
+                return msgspec.structs.replace(entry_of(load_result(folder / RESULT_FILE), entry.origin), id=entry.id)
+    return entry
 
 
 def run_folders(history: Path) -> list[Path]:

@@ -8,9 +8,9 @@ from typing import Any
 
 from xla_bench.history.entry import Origin
 from xla_bench.publish.http import NoReply, Patience, is_web_address, send
-from xla_bench.reports.outcome import Outcome
 from xla_bench.system.errors import InputError, XlaBenchError
 from xla_bench.system.text import printable
+from xla_bench.verdicts.outcome import Outcome
 
 WEBHOOK_VARIABLE = "XLA_BENCH_CHAT_WEBHOOK"
 SLACK, GOOGLE_CHAT = "Slack", "Google Chat"

@@ -8,11 +8,11 @@ from xla_bench.history.entry import Origin
 from xla_bench.reports.comparison import comparison_summary, difference_table, explanation, verdict_table
 from xla_bench.reports.document import Block, Document, Heading, Paragraph
 from xla_bench.reports.markdown import escape, render_markdown
-from xla_bench.reports.outcome import Outcome, describe_change, outcome_of, worst_first
-from xla_bench.reports.result import benchmark_document, ranking_table
-from xla_bench.reports.subject import Subject
+from xla_bench.reports.result import benchmark_document, for_people, ranking_table
 from xla_bench.results.comparison import Comparison
 from xla_bench.results.model import Cell, Column, Table
+from xla_bench.verdicts.outcome import Outcome, describe_change, outcome_of, worst_first
+from xla_bench.verdicts.subject import Subject
 
 _EMOJI = {"good": "✅", "warning": "❔", "error": "❌"}
 _TOP_OPS = 10
@@ -33,7 +33,7 @@ def render_comment(subject: Subject, origin: Origin, links: Mapping[str, str], m
     title = f"### {_EMOJI[outcome.tone]} {job}{outcome.headline}"
     footer = _footer(subject, origin, links)
     room = _Room(max_bytes - _size(title) - _size(footer) - _size(_CUT_NOTE))
-    parts = [room.take(blocks, fold) for fold, blocks in _sections(subject.for_people(), outcome)]
+    parts = [room.take(blocks, fold) for fold, blocks in _sections(for_people(subject), outcome)]
     return "\n\n".join(filter(None, [title, *parts, _CUT_NOTE if room.was_cut else "", footer])) + "\n"
 
 

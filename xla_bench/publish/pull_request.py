@@ -8,9 +8,9 @@ from xla_bench.publish.comment import render_comment
 from xla_bench.publish.context import Context
 from xla_bench.publish.github import MAX_COMMENT_BYTES, PullRequest, Refused, marker
 from xla_bench.publish.http import Patience, is_web_address
-from xla_bench.reports.subject import Subject
 from xla_bench.system.errors import InputError, XlaBenchError
 from xla_bench.system.files import write_error
+from xla_bench.verdicts.subject import Subject
 
 # GitHub drops the whole summary of a step that writes more.
 MAX_SUMMARY_BYTES = 2**20

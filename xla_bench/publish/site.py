@@ -9,9 +9,9 @@ from xla_bench.history.entry import Entry
 from xla_bench.reports.html.page import ASSETS_FOLDER, SharedAssets, render_page
 from xla_bench.reports.html.report import render_site_report
 from xla_bench.reports.html.trends import DATA_FOLDER, render_trends
-from xla_bench.reports.subject import Subject
 from xla_bench.system.errors import InputError
 from xla_bench.system.files import write_whole
+from xla_bench.verdicts.subject import Subject
 
 INDEX_PAGE = "index.html"
 FILES_PAGE = "files.html"

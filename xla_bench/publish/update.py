@@ -11,9 +11,9 @@ from xla_bench.history.baseline import NoBaseline, find_baseline
 from xla_bench.history.entry import Entry, Origin, entry_of
 from xla_bench.publish.branch import Destination, fetch_site, push_site
 from xla_bench.publish.site import INDEX_PAGE, add_run, check_folder, rebuild_pages, write_files_page
-from xla_bench.reports.subject import Subject, judged_by
 from xla_bench.system.errors import InputError
 from xla_bench.system.units import format_bytes
+from xla_bench.verdicts.subject import Subject
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,11 +84,11 @@ class SiteUpdate:
         rebuild_pages(self.site, entries)
 
     def _judge(self, site: Path, entries: list[Entry]) -> None:
-        if self.subject.result and self.subject.comparisons is None:
+        if self.subject.result and not self.subject.has_baseline():
             with contextlib.suppress(NoBaseline):
                 try:
                     baseline = find_baseline(site, entries, self.subject.result, self.origin.job or "")
-                    self.subject = judged_by(self.subject, baseline)
+                    self.subject = self.subject.judged(baseline)
                 except InputError as error:
                     self._warn(f"the run gets no verdicts: {error.cause}")
 

@@ -8,12 +8,12 @@ from xla_bench.reports.csv import render_csv
 from xla_bench.reports.document import Document
 from xla_bench.reports.junit import render_junit
 from xla_bench.reports.markdown import render_markdown
-from xla_bench.reports.result import result_document, result_tables
-from xla_bench.reports.subject import Subject
+from xla_bench.reports.result import for_people, result_document, result_tables
 from xla_bench.reports.xla_ci import render_xla_ci
 from xla_bench.results.model import Result, Table
 from xla_bench.results.store import to_json
 from xla_bench.system.errors import InputError
+from xla_bench.verdicts.subject import Subject
 
 
 def render(subject: Subject, format: str, top: int) -> str:
@@ -30,7 +30,7 @@ def render(subject: Subject, format: str, top: int) -> str:
 
 
 def subject_document(subject: Subject, top: int) -> Document:
-    subject = subject.for_people()
+    subject = for_people(subject)
     return [
         *(comparison_document(subject.comparisons) if subject.comparisons else []),
         *(result_document(subject.result, top) if subject.result else []),

@@ -4,13 +4,13 @@ import collections
 import re
 from xml.etree import ElementTree
 
-from xla_bench.reports.outcome import Problem, describe_change, outcome_of
-from xla_bench.reports.subject import Subject
 from xla_bench.results.comparison import Comparison
 from xla_bench.results.metrics import MAIN_TIMES
 from xla_bench.results.model import Benchmark
 from xla_bench.system.text import printable
 from xla_bench.system.units import format_quantity
+from xla_bench.verdicts.outcome import Problem, describe_change, outcome_of
+from xla_bench.verdicts.subject import Subject
 
 _SUITE = "xla-bench"
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}

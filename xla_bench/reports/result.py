@@ -1,14 +1,17 @@
 """What to show of a result."""
 
+import dataclasses
 import math
 import statistics
 
 import msgspec
 
 from xla_bench.reports.document import Document, Facts, Heading, Paragraph, Verbatim
+from xla_bench.reports.trace import for_reading
 from xla_bench.results.metrics import MAIN_TIMES
 from xla_bench.results.model import Benchmark, Cell, Column, Metric, Op, Result, Table
 from xla_bench.system.units import format_quantity
+from xla_bench.verdicts.subject import Subject
 
 _MEMORY_PARTS = {"argument_bytes": "arguments", "output_bytes": "outputs", "temp_bytes": "temporary"}
 _RATES = {"bytes_accessed": "B/s", "flops": "FLOP/s"}
@@ -21,6 +24,13 @@ _OP_COLUMNS = [
     Column(key="shape", label="shape"),
     Column(key="source", label="source"),
 ]
+
+
+def for_people(subject: Subject) -> Subject:
+    """A trace's tables have columns that only scripts need."""
+    if subject.result and all(benchmark.kind == "analyze" for benchmark in subject.benchmarks):
+        return dataclasses.replace(subject, result=for_reading(subject.result))
+    return subject
 
 
 def result_document(result: Result, top: int) -> Document:

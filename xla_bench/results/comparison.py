@@ -1,6 +1,7 @@
 """The comparison file's types: what `compare` and `ab` print."""
 
 from xla_bench.devices.description import Record
+from xla_bench.results.enums import FAILING_VERDICTS, Verdict
 from xla_bench.results.model import Notice
 from xla_bench.system.errors import ExitStatus
 
@@ -53,12 +54,15 @@ class Comparisons(Record, frozen=True, kw_only=True):
     geometric_mean: dict[str, float] = {}  # of the ratios, by metric
     warnings: list[Notice] = []
     command: list[str] = []
+    fail_on: str | None = None  # with "inconclusive", a regression that could not be ruled out fails too
 
-    def exit_status(self, fail_on: str = "regressed") -> ExitStatus:
-        """With `fail_on="inconclusive"`, a regression that could not be ruled out counts as one."""
+    def failing_verdicts(self) -> tuple[Verdict, ...]:
+        return (*FAILING_VERDICTS, Verdict.INCONCLUSIVE) if self.fail_on == Verdict.INCONCLUSIVE else FAILING_VERDICTS
+
+    def exit_status(self) -> ExitStatus:
         verdicts = {comparison.verdict for comparison in self.comparisons}
-        if verdicts & {"regressed", "wrong_output"}:
+        if verdicts & {Verdict.REGRESSED, Verdict.WRONG_OUTPUT}:
             return ExitStatus.REGRESSED
-        if not verdicts or verdicts & {"missing", "failed"}:
+        if not verdicts or verdicts & {Verdict.MISSING, Verdict.FAILED}:
             return ExitStatus.FAILED
-        return ExitStatus.REGRESSED if fail_on in verdicts else ExitStatus.DONE
+        return ExitStatus.REGRESSED if self.fail_on in verdicts else ExitStatus.DONE

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from xla_bench.devices.description import Machine, Record
+from xla_bench.results.criteria import Criteria
 from xla_bench.results.enums import INPUT_ERROR_KINDS, Status
 from xla_bench.results.metrics import MAIN_TIMES, METRICS
 from xla_bench.system.errors import ExitStatus
@@ -164,6 +165,7 @@ class Result(Record, frozen=True, kw_only=True):
     machine: Machine
     command: list[str] = []  # what reproduces it, with no secret
     revision: Revision | None = None
+    criteria: Criteria = Criteria()  # that it was run with
     benchmarks: list[Benchmark]
 
     @classmethod

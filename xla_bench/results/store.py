@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from xla_bench.results.criteria import MANIFEST_FILE, Criteria, Manifest
 from xla_bench.results.model import SCHEMA_VERSION, Benchmark, Result
 from xla_bench.system.errors import InputError
 from xla_bench.system.files import decode_text, read_input, write_whole
@@ -38,12 +39,21 @@ def load_result(path: str | Path) -> Result:
     """Reads a result from its folder or its JSON file."""
     file = result_file(Path(path))
     result = load_record(file, Result, "result")
-    if result.complete or file.name != RESULT_FILE:
+    if file.name != RESULT_FILE:
+        return result
+    # A suite that was interrupted, or that an earlier release ran, has its criteria only in suite.json.
+    if result.criteria == Criteria() and "suite" in result.command and file.with_name(MANIFEST_FILE).exists():
+        result = msgspec.structs.replace(result, criteria=load_manifest(file.parent).criteria())
+    if result.complete:
         return result
     # A run that was killed can have finished benchmarks that its result file does not list yet.
     parts = (load_record(part, Benchmark, "benchmark") for part in sorted(file.parent.glob(f"{PARTS_FOLDER}/*.json")))
     by_id = {benchmark.id: benchmark for benchmark in (*result.benchmarks, *parts)}
     return msgspec.structs.replace(result, benchmarks=list(by_id.values()))
+
+
+def load_manifest(folder: Path) -> Manifest:
+    return load_record(folder / MANIFEST_FILE, Manifest, "record of a suite")
 
 
 def load_record(path: Path, record_type: type[_Stored], noun: str) -> _Stored:

@@ -10,11 +10,11 @@ import msgspec
 
 from xla_bench.devices.description import Machine
 from xla_bench.results.comparison import COMPARISON_FILE
+from xla_bench.results.criteria import MANIFEST_FILE, Manifest
 from xla_bench.results.folder import DEFAULT_PARENT, claim_folder, unique_stem
 from xla_bench.results.model import Benchmark, Notice, Result
-from xla_bench.results.store import PARTS_FOLDER, RESULT_FILE, load_result, save_result, to_json
+from xla_bench.results.store import PARTS_FOLDER, RESULT_FILE, load_manifest, load_result, save_result, to_json
 from xla_bench.results.writer import ResultWriter
-from xla_bench.suites.manifest import MANIFEST_FILE, Manifest, load_manifest
 from xla_bench.system.errors import InputError
 from xla_bench.system.files import write_error, write_whole
 

@@ -1,37 +1,12 @@
-"""suite.json: what a result's folder was meant to hold, and the limits that its benchmarks are judged by."""
+"""Makes the suite.json of a plan."""
 
 import hashlib
-from pathlib import Path
 
-from xla_bench.devices.description import Record
 from xla_bench.programs.program import Program
+from xla_bench.results.criteria import Limits, Manifest
 from xla_bench.results.model import SCHEMA_VERSION
-from xla_bench.results.store import load_record
 from xla_bench.suites.model import Download, LlamaStep, Source
-from xla_bench.suites.plan import Plan
-
-MANIFEST_FILE = "suite.json"
-
-
-class Limits(Record, frozen=True, kw_only=True):
-    threshold: dict[str, float] = {}
-    budget: dict[str, float] = {}
-
-
-class Manifest(Record, frozen=True, kw_only=True):
-    schema_version: int
-    suite: str  # its file's name
-    digest: str  # of the suite and its modules, the same on every machine
-    planned: list[str]  # the ids that all the shards or cells run between them
-    is_whole_suite: bool  # no flag left any job out of `planned`
-    cell: str | None = None
-    shard: tuple[int, int] | None = None
-    limits: dict[str, Limits] = {}
-    derived_limits: dict[str, Limits] = {}  # by name, since a derived benchmark's id is not known ahead
-    is_merged: bool = False
-
-    def limits_of(self, id: str) -> Limits:
-        return self.limits.get(id) or self.derived_limits.get(id.partition("[")[0]) or Limits()
+from xla_bench.suites.plan import Plan, PlannedJob
 
 
 def manifest_of(plan: Plan) -> Manifest:
@@ -45,7 +20,7 @@ def manifest_of(plan: Plan) -> Manifest:
         cell=plan.jobs[0].cell if plan.selection.cell is not None and plan.jobs else plan.selection.cell,
         shard=plan.selection.shard,
         limits={
-            job.id: Limits(threshold=dict(job.settings.threshold), budget=dict(job.settings.budget))
+            job.id: Limits(threshold=dict(job.settings.threshold), budget=_budget(job))
             for job in plan.whole
             if job.settings.threshold or job.settings.budget
         },
@@ -57,8 +32,12 @@ def manifest_of(plan: Plan) -> Manifest:
     )
 
 
-def load_manifest(folder: Path) -> Manifest:
-    return load_record(folder / MANIFEST_FILE, Manifest, "record of a suite")
+def _budget(job: PlannedJob) -> dict[str, float]:
+    """Of a model's steps only the prefills have a time to first token, so that budget is theirs alone."""
+    budget, step = dict(job.settings.budget), job.source
+    if isinstance(step, LlamaStep) and step.case.phase != "prefill":
+        budget.pop("time_to_first_token", None)
+    return budget
 
 
 def _identity(source: Source) -> str | None:

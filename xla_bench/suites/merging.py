@@ -9,11 +9,11 @@ from pathlib import Path
 import msgspec
 
 from xla_bench.jobs.job import JobFiles
+from xla_bench.results.criteria import MANIFEST_FILE, Manifest
 from xla_bench.results.folder import claim_folder, unique_stem
 from xla_bench.results.model import Result
-from xla_bench.results.store import load_result, result_file, to_json
+from xla_bench.results.store import load_manifest, load_result, result_file, to_json
 from xla_bench.suites.ledger import settled
-from xla_bench.suites.manifest import MANIFEST_FILE, Manifest, load_manifest
 from xla_bench.suites.plan import some
 from xla_bench.suites.ready import job_record
 from xla_bench.system.errors import InputError
@@ -23,7 +23,6 @@ from xla_bench.system.files import write_error, write_whole
 @dataclasses.dataclass(frozen=True)
 class Merged:
     result: Result
-    manifest: Manifest
     folder: Path
     gaps: list[str]  # a sentence for each
 
@@ -64,9 +63,10 @@ def merge(paths: Sequence[Path], output_dir: Path | None, command: Sequence[str]
         min((part.result for part in parts), key=lambda each: each.created),
         complete=not gaps,
         command=list(command),
+        criteria=manifest.criteria().overridden_by(parts[0].result.criteria),
         benchmarks=[benchmark for part in parts for benchmark in part.result.benchmarks],
     )
-    return Merged(settled(result, planned, machines, folder), manifest, folder, gaps)
+    return Merged(settled(result, planned, machines, folder), folder, gaps)
 
 
 def _part_folders(path: Path) -> list[Path]:

@@ -6,14 +6,9 @@ import shlex
 from collections.abc import Callable, Mapping
 
 from xla_bench.engines.environment import split_flags
+from xla_bench.results.metrics import METRICS
 from xla_bench.suites.mistakes import suggestion
 
-_METRIC_UNITS = {
-    **dict.fromkeys(("wall_time", "device_time", "runner_time", "memcpy_time", "compile_time", "first_run_time"), "s"),
-    **dict.fromkeys(("planned_memory", "peak_memory", "argument_bytes", "output_bytes", "temp_bytes"), "B"),
-    "bytes_accessed": "B",
-    **dict.fromkeys(("flops", "kernel_count", "tokens_per_second"), ""),
-}
 _SCALES: dict[str, Mapping[str, float]] = {
     "s": {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600},
     "B": {"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40},
@@ -94,14 +89,15 @@ def fraction(value: object) -> float:
 def thresholds(value: object) -> dict[str, float]:
     """By metric. The key "time" stands for every sampled time."""
     table = value if isinstance(value, dict) else {"time": value}
-    return {one_of("time", *_METRIC_UNITS)(name): fraction(entry) for name, entry in table.items()}
+    return {one_of("time", *METRICS)(name): fraction(entry) for name, entry in table.items()}
 
 
 def budgets(value: object) -> dict[str, float]:
     if not isinstance(value, dict):
         raise ValueError('it must be a table such as { planned_memory = "2 GB" }.')
-    metric = one_of(*(name for name in _METRIC_UNITS if name != "tokens_per_second"))
-    return {metric(name): quantity(entry, _METRIC_UNITS[metric(name)]) for name, entry in value.items()}
+    named = {one_of(*METRICS)(name): entry for name, entry in value.items()}
+    units = {name: METRICS[name].unit if METRICS[name].unit in ("s", "B") else "" for name in named}
+    return {name: quantity(entry, units[name]) for name, entry in named.items()}
 
 
 def flags(value: object) -> tuple[str, ...]:

@@ -33,6 +33,14 @@ def format_bytes(count: float) -> str:
     return f"{round(count)} B" if abs(count) < 999.5 else _scaled(count, _DECIMAL_SCALES) + "B"
 
 
+def format_change(ratio: float) -> str:
+    """A ratio as a signed percentage."""
+    change = 100 * (ratio - 1)
+    if 0 < abs(change) < 0.001:
+        return f"{'+' if change > 0 else '-'}<0.001%"
+    return f"{change:+.1g}%" if 0 < abs(change) < 0.05 else f"{change:+,.1f}%"
+
+
 def _scaled(value: float, scales: tuple[tuple[float, str], ...]) -> str:
     # 0.9995 rounds up to the next scale at three digits.
     scale, suffix = next((entry for entry in scales if abs(value) >= entry[0] * 0.9995), scales[-1])

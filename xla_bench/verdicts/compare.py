@@ -10,6 +10,8 @@ from pathlib import Path
 import msgspec
 
 from xla_bench.results.comparison import Comparison, Comparisons
+from xla_bench.results.criteria import Criteria
+from xla_bench.results.enums import Kind, Status, Verdict, is_failure
 from xla_bench.results.metrics import MAIN_TIMES
 from xla_bench.results.model import SCHEMA_VERSION, Benchmark, Metric, Notice, Result
 from xla_bench.system.errors import InputError
@@ -24,69 +26,74 @@ from xla_bench.verdicts.thresholds import Thresholds, is_exact
 def compare_results(
     base: Result,
     head: Result,
-    thresholds: Thresholds | None = None,
+    criteria: Criteria | None = None,
     *,
     noise: Mapping[tuple[str, str], RunNoise] | None = None,
-    base_folder: Path | None = None,
-    head_folder: Path | None = None,
+    folders: tuple[Path | None, Path | None] = (None, None),
     by_order: bool = False,
-    command: Sequence[str] = (),
 ) -> Comparisons:
-    """`noise` is keyed by benchmark id and metric. The folders hold the results' artifacts, for the HLO diff.
-
-    Benchmarks are paired by id, or with `by_order` by position.
-    """
-    thresholds, noise = thresholds or Thresholds(), noise or {}
+    """The part of `judge` that needs a baseline. `folders` hold base's and head's artifacts, for the HLO diff."""
+    criteria, noise = criteria or Criteria(), noise or {}
+    shared = Thresholds.of(criteria)
     matched = _match(base, head, by_order)
-    measured = [(old, new) for old, new in matched if old and new and old.status == new.status == "ok"]
+    measured = [(old, new) for old, new in matched if old and new and old.status == new.status == Status.OK]
     noisy = [
-        name for old, new in measured for name in _judged(old, new, thresholds) if not is_exact(name, old.metrics[name])
+        name
+        for old, new in measured
+        for name in _judged(old, new, Thresholds.of(criteria, new.id))
+        if not is_exact(name, old.metrics[name])
     ]
     # Bonferroni's correction holds however the metrics depend on each other, and they do.
-    risk = (1 - thresholds.confidence) / max(sum(map(_shares_of_risk, noisy)), 1)
+    alpha = (1 - shared.confidence) / max(sum(map(_alpha_weight, noisy)), 1)
 
     comparisons = [verdict for old, new in matched if (verdict := _unmeasured(old, new))]
-    warnings = list(_warnings(base, head, matched, thresholds))
+    warnings = list(_warnings(base, head, matched, shared))
     for old, new in measured:
+        thresholds = Thresholds.of(criteria, new.id)
         scaled, notices = _with_equal_work(old, new)
-        kept = _kept_module(old, base_folder)
+        module = _stored_module(old, folders[0])
         rows = [
-            compare_metric(old, scaled, name, thresholds, risk * _shares_of_risk(name), noise.get((old.id, name)), kept)
+            compare_metric(
+                old, scaled, name, thresholds, alpha * _alpha_weight(name), noise.get((old.id, name)), module
+            )
             for name in _judged(old, new, thresholds)
         ]
-        comparisons += explained(rows, old, new, base_folder, head_folder) + list(_lost_times(old, new, thresholds))
+        comparisons += explained(rows, old, new, *folders) + list(_lost_times(old, new, thresholds))
         warnings += notices
+    if unused := sorted({*shared.metrics, *shared.by_metric} - {row.metric for row in comparisons}):
+        message = f"A flag names {', '.join(unused)}, which was not compared in any benchmark."
+        warnings.append(Notice(code="metric_unused", message=message))
     return Comparisons(
         schema_version=SCHEMA_VERSION,
         comparisons=comparisons,
-        differences=[*machine_differences(base.machine, head.machine), *setup_differences(measured, thresholds)],
+        differences=[*machine_differences(base.machine, head.machine), *setup_differences(measured, shared)],
         geometric_mean=geometric_means(comparisons),
         warnings=warnings,
-        command=list(command),
     )
 
 
 def geometric_means(comparisons: Sequence[Comparison]) -> dict[str, float]:
     logs = collections.defaultdict(list)
     for comparison in comparisons:
-        if comparison.ratio and comparison.verdict != "wrong_output":
+        # A ratio with no interval is to a budget.
+        if comparison.ratio and comparison.interval and comparison.verdict != Verdict.WRONG_OUTPUT:
             logs[comparison.metric].append(math.log(comparison.ratio))
     return {metric: math.exp(statistics.fmean(values)) for metric, values in logs.items()}
 
 
-def _shares_of_risk(metric: str) -> int:
+def _alpha_weight(metric: str) -> int:
     """The time is what most comparisons are for, so its interval is the one to keep narrow."""
     return 8 if metric in MAIN_TIMES else 1
 
 
-def _kept_module(benchmark: Benchmark, folder: Path | None) -> Path | None:
+def _stored_module(benchmark: Benchmark, folder: Path | None) -> Path | None:
     path = folder / benchmark.artifacts["module"] if folder and "module" in benchmark.artifacts else None
     return path if path and os.path.isfile(path) else None  # noqa: PTH113 (pathlib's raises for a name that is too long)
 
 
 def _match(base: Result, head: Result, by_order: bool) -> list[tuple[Benchmark | None, Benchmark | None]]:
     # A trace is named after its file, which says nothing of what is in it.
-    two_traces = [benchmark.kind for benchmark in (*base.benchmarks, *head.benchmarks)] == ["analyze"] * 2
+    two_traces = [benchmark.kind for benchmark in (*base.benchmarks, *head.benchmarks)] == [Kind.ANALYZE] * 2
     if by_order or (two_traces and len(base.benchmarks) == 1):
         if len(base.benchmarks) != len(head.benchmarks):
             raise InputError(
@@ -107,7 +114,7 @@ def _by_id(result: Result, side: str) -> dict[str, Benchmark]:
 
 
 def _judged(base: Benchmark, head: Benchmark, thresholds: Thresholds) -> list[str]:
-    if (base.kind == "analyze") != (head.kind == "analyze"):
+    if (base.kind == Kind.ANALYZE) != (head.kind == Kind.ANALYZE):
         return []
     shared = [
         name
@@ -120,14 +127,18 @@ def _judged(base: Benchmark, head: Benchmark, thresholds: Thresholds) -> list[st
 def _unmeasured(base: Benchmark | None, head: Benchmark | None) -> Comparison | None:
     metric = next((name for name in (*MAIN_TIMES, *base.metrics) if name in base.metrics), None) if base else None
     metric = metric or MAIN_TIMES[0]
-    if head and head.status not in ("ok", "skipped"):
-        before = "It failed in base too. " if base and base.status not in ("ok", "skipped") else ""
-        return Comparison(id=head.id, metric=metric, verdict="failed", message=f"{before}{head.error or head.status}")
-    if base and head is None and base.status != "skipped":
+    if head and is_failure(head.status):
+        before = "It failed in base too. " if base and is_failure(base.status) else ""
+        return Comparison(
+            id=head.id, metric=metric, verdict=Verdict.FAILED, message=f"{before}{head.error or head.status}"
+        )
+    if base and head is None and base.status != Status.SKIPPED:
         message = "Head has no benchmark of this id. If it was only renamed, pair by position: --by_order"
-        return Comparison(id=base.id, metric=metric, verdict="missing", message=message)
-    if base and head and base.status == "ok" and head.status == "skipped":
-        return Comparison(id=base.id, metric=metric, verdict="missing", message=f"Head skipped it. {head.error or ''}")
+        return Comparison(id=base.id, metric=metric, verdict=Verdict.MISSING, message=message)
+    if base and head and base.status == Status.OK and head.status == Status.SKIPPED:
+        return Comparison(
+            id=base.id, metric=metric, verdict=Verdict.MISSING, message=f"Head skipped it. {head.error or ''}"
+        )
     return None
 
 
@@ -138,12 +149,12 @@ def _lost_times(base: Benchmark, head: Benchmark, thresholds: Thresholds) -> Ite
     needed = [name for name in thresholds.metrics if name in base.metrics]
     for name in needed or ([] if set(times) & set(shared) else times[:1]):
         if name not in shared:
-            yield Comparison(id=head.id, metric=name, verdict="missing", message="Head did not measure it.")
+            yield Comparison(id=head.id, metric=name, verdict=Verdict.MISSING, message="Head did not measure it.")
 
 
 def _with_equal_work(base: Benchmark, head: Benchmark) -> tuple[Benchmark, list[Notice]]:
     """A trace's times are totals, so a longer recording would pass for a slower program."""
-    if not base.kind == head.kind == "analyze" or math.isclose(ratio := work_ratio(base, head), 1):
+    if not base.kind == head.kind == Kind.ANALYZE or math.isclose(ratio := work_ratio(base, head), 1):
         return head, []
 
     def scaled(metric: Metric) -> Metric:
@@ -165,14 +176,14 @@ def _warnings(
         if not result.complete:
             yield Notice(code="incomplete", message=f"The {side} run was interrupted, so it may lack benchmarks.")
     for old, new in matched:
-        if new is None or new.status != "ok":
+        if new is None or new.status != Status.OK:
             continue
-        if old is None or old.status != "ok":
+        if old is None or old.status != Status.OK:
             why = "is not in base" if old is None else f"has the status {old.status} in base"
             yield Notice(code="no_baseline", message=f"{new.id} {why}, so it was not compared.")
             continue
         shared = _judged(old, new, thresholds)
-        if (old.kind == "analyze") != (new.kind == "analyze"):
+        if (old.kind == Kind.ANALYZE) != (new.kind == Kind.ANALYZE):
             message = f"{new.id}: a trace's totals cannot be set against one run's times. Compare the two traces."
             yield Notice(code="kinds_differ", message=message)
         elif lost := [name for name in old.metrics if thresholds.judges(name) and name not in shared]:

@@ -5,6 +5,7 @@ from pathlib import Path
 import msgspec
 
 from xla_bench.results.comparison import Comparison, OpChange
+from xla_bench.results.enums import Verdict
 from xla_bench.results.metrics import MAIN_TIMES
 from xla_bench.results.model import Benchmark
 from xla_bench.system.errors import InputError
@@ -20,9 +21,9 @@ def explained(
     comparisons: list[Comparison], base: Benchmark, head: Benchmark, base_folder: Path | None, head_folder: Path | None
 ) -> list[Comparison]:
     """The explanation is given once: with the main time if that may have changed, else with what did."""
-    open_to_doubt = [comparison for comparison in comparisons if comparison.verdict != "unchanged"]
-    times = [comparison for comparison in open_to_doubt if comparison.metric in MAIN_TIMES]
-    certain = [comparison for comparison in open_to_doubt if comparison.verdict != "inconclusive"]
+    maybe_changed = [comparison for comparison in comparisons if comparison.verdict != Verdict.UNCHANGED]
+    times = [comparison for comparison in maybe_changed if comparison.metric in MAIN_TIMES]
+    certain = [comparison for comparison in maybe_changed if comparison.verdict != Verdict.INCONCLUSIVE]
     chosen = next(iter([time for time in times if time in certain] or times or certain), None)
     if chosen is None:
         return comparisons

@@ -9,8 +9,10 @@ from pathlib import Path
 import msgspec
 
 from xla_bench.results.comparison import Comparison
-from xla_bench.results.metrics import MAIN_TIMES
+from xla_bench.results.enums import Kind, Verdict
+from xla_bench.results.metrics import Stage, spec_of
 from xla_bench.results.model import Benchmark
+from xla_bench.verdicts.differences import identity_of
 from xla_bench.verdicts.intervals import (
     ASSUMED_PROCESS_SPREAD,
     RunNoise,
@@ -26,22 +28,22 @@ def compare_metric(
     head: Benchmark,
     name: str,
     thresholds: Thresholds,
-    risk: float,
+    alpha: float,
     noise: RunNoise | None = None,
     base_module: Path | None = None,
 ) -> Comparison:
-    """`risk` is this interval's share of the chance that any interval misses."""
+    """`alpha` is this interval's share of the chance that any interval misses the true ratio."""
     before, after = base.metrics[name], head.metrics[name]
     exact = is_exact(name, before) and is_exact(name, after)
     limits = thresholds.limits(name, before.better, exact)
     row = Comparison(
-        id=head.id, metric=name, verdict="inconclusive", unit=before.unit, base=before.value, head=after.value
+        id=head.id, metric=name, verdict=Verdict.INCONCLUSIVE, unit=before.unit, base=before.value, head=after.value
     )
     if exact:
         return judge_exactly(row, before.value, after.value, limits)
     base_values, head_values = process_values(before), process_values(after)
     if not any(base_values + head_values):
-        return msgspec.structs.replace(row, verdict="unchanged")
+        return msgspec.structs.replace(row, verdict=Verdict.UNCHANGED)
     if min(before.value, after.value, *base_values, *head_values) <= 0:
         return msgspec.structs.replace(row, message="Some values are not above zero, so there is no ratio.")
     if noise and noise.degrees_of_freedom > 0:
@@ -49,17 +51,17 @@ def compare_metric(
     else:
         estimate = estimate_ratio(base_values, head_values)
         # The figures shown are those that the ratio is of.
-        row = msgspec.structs.replace(row, base=middle(base_values), head=middle(head_values))
-    interval = estimate.interval(risk)
+        row = msgspec.structs.replace(row, base=_geometric_mean(base_values), head=_geometric_mean(head_values))
+    interval = estimate.interval(alpha)
     verdict = limits.verdict(*interval)
     reasons = []
     if estimate.assumed:
         reasons.append(
             f"Too few processes to show how far they differ, so {ASSUMED_PROCESS_SPREAD:.0%} is assumed."
-            if head.kind != "analyze"
+            if head.kind != Kind.ANALYZE
             else f"One trace a side cannot show how far runs differ, so {ASSUMED_PROCESS_SPREAD:.0%} is assumed."
         )
-    if verdict == "inconclusive":
+    if verdict == Verdict.INCONCLUSIVE:
         reasons.append(_how_to_settle(base, head, name, estimate.assumed, base_module))
     return msgspec.structs.replace(
         row,
@@ -71,26 +73,29 @@ def compare_metric(
     )
 
 
-def middle(values: Sequence[float]) -> float:
+def _geometric_mean(values: Sequence[float]) -> float:
     return statistics.geometric_mean(values) if len(set(values)) > 1 else values[0]
 
 
 def judge_exactly(row: Comparison, before: float, after: float, limits: Limits) -> Comparison:
     ratio = 1.0 if before == after else after / before if before > 0 else math.inf
-    verdict = limits.verdict(ratio, ratio).replace("inconclusive", "unchanged")
+    verdict = limits.verdict(ratio, ratio)
+    verdict = Verdict.UNCHANGED if verdict == Verdict.INCONCLUSIVE else verdict
     if math.isinf(ratio):
         return msgspec.structs.replace(row, verdict=verdict)
     return msgspec.structs.replace(row, verdict=verdict, ratio=ratio, interval=(ratio, ratio), confidence=1.0)
 
 
 def _how_to_settle(base: Benchmark, head: Benchmark, name: str, few_processes: bool, base_module: Path | None) -> str:
-    if head.kind == "analyze":
+    if head.kind == Kind.ANALYZE:
         return "To settle it, dump both modules (--xla_dump_to) and measure them with: xla-bench ab"
     flags = _ab_flags(base, head, base_module)
     sides_differ = any(word.startswith(("--base_", "--head_")) for word in flags)
-    if not sides_differ or name not in (*MAIN_TIMES, "compile_time", "peak_memory"):
+    flags += [f"--{option}={value}" for option, value in identity_of(head.setup).items()]
+    same_benchmark = identity_of(base.setup) == identity_of(head.setup)
+    if not sides_differ or not same_benchmark or spec_of(name).stage == Stage.WORKLOAD:
         return f"To settle it, run both again with {'--processes=5' if few_processes else 'more --processes'}."
-    words = ["xla-bench", "ab", *flags, *([] if name in MAIN_TIMES[:2] else [f"--metrics={name}"])]
+    words = ["xla-bench", "ab", *flags, *([] if spec_of(name).stage == Stage.SAMPLING else [f"--metrics={name}"])]
     again = "run both again with --processes=5, or " if few_processes else ""
     return f"To settle it, {again}measure both now: {shlex.join(words)}"
 

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 
+from xla_bench.results.criteria import Criteria
 from xla_bench.results.enums import Verdict
 from xla_bench.results.metrics import spec_of
 from xla_bench.results.model import Metric
@@ -33,6 +34,14 @@ class Thresholds:
     by_metric: Mapping[str, float] = dataclasses.field(default_factory=dict)
     confidence: float = 0.99  # that all the intervals of one comparison hold at once
     metrics: tuple[str, ...] = ()  # those to judge; by default, all
+    fail_on: str | None = None
+
+    @classmethod
+    def of(cls, criteria: Criteria, id: str = "") -> "Thresholds":
+        """For the benchmark `id`."""
+        by_metric = criteria.limits_of(id).threshold | criteria.threshold
+        time = by_metric.pop("time", cls.time)
+        return cls(time, by_metric, criteria.confidence or cls.confidence, tuple(criteria.metrics), criteria.fail_on)
 
     def judges(self, name: str) -> bool:
         if self.metrics:

@@ -13,13 +13,13 @@ import markupsafe
 import msgspec
 
 from xla_bench.reports.document import cell_text, filled_columns
-from xla_bench.reports.outcome import SYMBOLS, percent
 from xla_bench.system.errors import XlaBenchError
 from xla_bench.system.files import write_whole
 from xla_bench.system.text import printable
-from xla_bench.system.units import format_bytes, format_quantity
+from xla_bench.system.units import format_bytes, format_change, format_quantity
 from xla_bench.version import VERSION
 
+_SYMBOLS = {"good": "✓", "warning": "?", "error": "✕"}
 ASSETS_FOLDER = "assets"
 PLOTLY = "plotly.js"
 
@@ -84,14 +84,18 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.globals |= {"version": VERSION, "symbols": SYMBOLS, "plotly": PLOTLY}
+    environment.globals |= {
+        "version": VERSION,
+        "symbols": _SYMBOLS,
+        "plotly": PLOTLY,
+    }
     environment.filters |= {
         "breakable": breakable,
         "bytes": format_bytes,
         "cell_text": cell_text,
         "filled_columns": filled_columns,
         "kind": lambda block: type(block).__name__,
-        "percent": percent,
+        "percent": format_change,
         "quantity": format_quantity,
         "script_json": script_json,
         "short_time": short_time,

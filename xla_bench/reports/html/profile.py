@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from xla_bench.history.loading import trace_result
 from xla_bench.history.store import artifact_path
-from xla_bench.reports.subject import trace_result
 from xla_bench.results.model import Benchmark, Cell
 from xla_bench.system.errors import XlaBenchError
 from xla_bench.trace.timeline import Timeline, read_timeline

@@ -17,13 +17,13 @@ from xla_bench.reports.html.page import SharedAssets, render_page
 from xla_bench.reports.html.profile import profile_charts
 from xla_bench.reports.html.samples import has_samples, sample_chart
 from xla_bench.reports.html.verdicts import verdict_rows
-from xla_bench.reports.outcome import Outcome, outcome_of, worst_first
-from xla_bench.reports.result import benchmark_document, ranking_table
-from xla_bench.reports.subject import Subject
+from xla_bench.reports.result import benchmark_document, for_people, ranking_table
 from xla_bench.results.comparison import Comparison
 from xla_bench.results.metrics import MAIN_TIMES
 from xla_bench.results.model import Benchmark, Metric, Table
 from xla_bench.system.units import format_seconds
+from xla_bench.verdicts.outcome import Outcome, outcome_of, overall_verdict, worst_first
+from xla_bench.verdicts.subject import Subject
 
 # A page's size is shared out among its benchmarks, so that a large suite's page still opens at once.
 _ROWS_IN_ALL, _LEAST_ROWS = 2_000, 15
@@ -118,7 +118,7 @@ def _sections(subject: Subject, outcome: Outcome, top: int | None) -> list[Secti
     for row in worst_first(subject.comparisons.comparisons if subject.comparisons else []):
         rows[row.id].append(row)
     heads = {benchmark.id: benchmark for benchmark in subject.benchmarks}
-    readable = {benchmark.id: benchmark for benchmark in subject.for_people().benchmarks}
+    readable = {benchmark.id: benchmark for benchmark in for_people(subject).benchmarks}
     bases = {benchmark.id: benchmark for benchmark in (subject.base.benchmarks if subject.base else [])}
     if len(heads) == len(bases) == 1:
         bases = dict(zip(heads, bases.values(), strict=True))
@@ -135,7 +135,7 @@ def _sections(subject: Subject, outcome: Outcome, top: int | None) -> list[Secti
         section = Section(
             id=id,
             anchor=f"b{place}",
-            verdict=_verdict(head, rows[id]),
+            verdict=overall_verdict(head, rows[id]),
             is_open=len(ids) <= _OPEN_SECTIONS or (place < _OPEN_SECTIONS and (id in troubled or place == 0)),
             why=explanation([row for row in rows[id] if not (said_below and row.verdict == "failed")], _DIFF_LINES),
         )
@@ -146,13 +146,6 @@ def _sections(subject: Subject, outcome: Outcome, top: int | None) -> list[Secti
         if head or section.why:
             sections.append(section)
     return sections
-
-
-def _verdict(head: Benchmark | None, rows: list[Comparison]) -> str | None:
-    if head and head.status != "ok":
-        return head.status
-    decisive = [row for row in rows if row.verdict != "inconclusive" or row.metric in MAIN_TIMES]
-    return (decisive or rows)[0].verdict if rows else None
 
 
 def _with_figures(section: Section, benchmark: Benchmark, top: int) -> Section:

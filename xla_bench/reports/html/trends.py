@@ -13,9 +13,9 @@ import numpy as np
 from xla_bench.history.entry import Entry, Track
 from xla_bench.history.series import BenchmarkHistory, Change, Series, by_benchmark, by_track
 from xla_bench.reports.html.page import SharedAssets, render_page, short_time, web_link
-from xla_bench.reports.outcome import Outcome, percent
 from xla_bench.results.metrics import MAIN_TIMES
-from xla_bench.system.units import format_quantity
+from xla_bench.system.units import format_change, format_quantity
+from xla_bench.verdicts.outcome import Outcome
 
 DATA_FOLDER = "data"
 RECENT_RUNS = 10
@@ -178,7 +178,7 @@ def _note(benchmark: BenchmarkHistory, series: Series, change: Change) -> Change
         run=entry.id,
         time=short_time(entry.created),
         worse=change.worse,
-        size=percent(after.value / before.value) if before.value else "from 0",
+        size=format_change(after.value / before.value) if before.value else "from 0",
         figures=" → ".join(format_quantity(level.value, series.scale.unit) for level in (before, after)),
         commits=commits,
         commits_url=url,
@@ -204,7 +204,7 @@ def _stray(series: Series) -> str | None:
     if not series.trend.noise or len(series.values) < MIN_RUNS_TO_JUDGE or not series.is_stray(level):
         return None
     ratio = float(series.values[-1]) / level
-    return percent(ratio) if (ratio > 1) != (series.scale.better == "higher") else None
+    return format_change(ratio) if (ratio > 1) != (series.scale.better == "higher") else None
 
 
 def _sparkline(series: Series) -> str:

@@ -3,9 +3,9 @@
 import dataclasses
 import math
 
-from xla_bench.reports.outcome import worst_first
 from xla_bench.results.comparison import Comparison
 from xla_bench.results.metrics import MAIN_TIMES
+from xla_bench.verdicts.outcome import worst_first
 
 _NARROWEST_SCALE = math.log(1.05)
 _WIDEST_SCALE = math.log(4)

@@ -4,21 +4,21 @@ import dataclasses
 import math
 from collections.abc import Iterable
 
-from xla_bench.reports.subject import Subject
 from xla_bench.results.comparison import Comparison
-from xla_bench.results.metrics import MAIN_TIMES
-from xla_bench.system.units import format_quantity
+from xla_bench.results.enums import FAILING_VERDICTS, Kind, Status, Verdict, is_failure
+from xla_bench.results.metrics import MAIN_TIMES, label_of
+from xla_bench.results.model import Benchmark
+from xla_bench.system.units import format_change, format_quantity
+from xla_bench.verdicts.subject import Subject
 
-SYMBOLS = {"good": "✓", "warning": "?", "error": "✕"}
-_PROBLEMS = {"wrong_output": "gave wrong outputs", "regressed": "regressed", "failed": "failed", "missing": "missing"}
-_VERDICTS = (*_PROBLEMS, "improved", "inconclusive", "unchanged")
+_RANKS: dict[str, int] = {verdict: rank for rank, verdict in enumerate(Verdict)}
 _MAX_DETAIL = 300
 
 
 @dataclasses.dataclass(frozen=True)
 class Problem:
     id: str
-    kind: str  # wrong_output, regressed, failed or missing
+    kind: str  # a Verdict
     detail: str
 
 
@@ -33,33 +33,33 @@ def outcome_of(subject: Subject) -> Outcome:
     if subject.result is None and subject.comparisons is None:
         return Outcome("error", "The job left no result")
     problems = _problems(subject)
-    counts = {kind: len({problem.id for problem in problems if problem.kind == kind}) for kind in _PROBLEMS}
-    parts = [(count, _PROBLEMS[kind]) for kind, count in counts.items() if count]
+    counts = {kind: len({problem.id for problem in problems if problem.kind == kind}) for kind in Verdict}
+    parts = [(n, "gave wrong outputs" if kind == Verdict.WRONG_OUTPUT else kind) for kind, n in counts.items() if n]
     phrases = [f"{_benchmarks(count) if place == 0 else count} {verb}" for place, (count, verb) in enumerate(parts)]
     if subject.result and not subject.result.complete:
         phrases.append("the run was interrupted")
     if phrases:
         return Outcome("error", ", ".join(phrases).capitalize(), problems)
-    ran = sum(benchmark.status == "ok" for benchmark in subject.benchmarks)
+    ran = sum(benchmark.status == Status.OK for benchmark in subject.benchmarks)
     if subject.result and not ran:
         return Outcome("error", "No benchmark ran")
     if subject.comparisons is not None:
         return _outcome_without_problems(subject.comparisons.comparisons)
     kinds = {benchmark.kind for benchmark in subject.benchmarks}
     skipped = len(subject.benchmarks) - ran
-    if kinds == {"analyze"}:
+    if kinds == {Kind.ANALYZE}:
         return Outcome("good", f"{ran:,} trace{'' if ran == 1 else 's'} analyzed")
-    verb = "compiled" if kinds == {"compile"} else "ran"
+    verb = "compiled" if kinds == {Kind.COMPILE} else "ran"
     return Outcome("good", f"{_benchmarks(ran)} {verb}" + (f", {skipped:,} skipped" if skipped else ""))
 
 
 def describe_change(row: Comparison) -> str:
     """Such as "wall time +8.0% (+6.1% to +9.9%), 10.0 ms → 10.8 ms"."""
-    text = row.metric.replace("_", " ")
+    text = label_of(row.metric)
     if row.ratio is not None:
-        text += f" {percent(row.ratio)}"
+        text += f" {format_change(row.ratio)}"
     if row.interval and row.confidence != 1:
-        text += f" ({percent(row.interval[0])} to {percent(row.interval[1])})"
+        text += f" ({format_change(row.interval[0])} to {format_change(row.interval[1])})"
     if row.base is not None and row.head is not None:
         text += f", {format_quantity(row.base, row.unit or '')} → {format_quantity(row.head, row.unit or '')}"
     return text
@@ -67,24 +67,35 @@ def describe_change(row: Comparison) -> str:
 
 def worst_first(rows: Iterable[Comparison]) -> list[Comparison]:
     """By verdict, and within one by the size of the change."""
-
-    def rank(row: Comparison) -> tuple[int, float]:
-        size = max(row.ratio, 1 / row.ratio) if row.ratio else math.inf
-        return _VERDICTS.index(row.verdict) if row.verdict in _VERDICTS else len(_PROBLEMS), -size
-
-    return sorted(rows, key=rank)
+    return sorted(rows, key=lambda row: (_rank(row.verdict), -abs(math.log(row.ratio)) if row.ratio else -math.inf))
 
 
-def percent(ratio: float) -> str:
-    change = 100 * (ratio - 1)
-    return f"{change:+.1g}%" if 0 < abs(change) < 0.05 else f"{change:+,.1f}%"
+def by_benchmark(rows: Iterable[Comparison]) -> dict[str, list[Comparison]]:
+    """The benchmark with the worst verdict comes first, and so does each one's worst row."""
+    grouped: dict[str, list[Comparison]] = {}
+    for row in worst_first(rows):
+        grouped.setdefault(row.id, []).append(row)
+    return grouped
+
+
+def overall_verdict(head: Benchmark | None, rows: list[Comparison]) -> str | None:
+    """One benchmark's worst verdict, or its status if it did not run. An inconclusive minor metric counts last."""
+    if head and head.status != Status.OK:
+        return head.status
+    decisive = [row for row in rows if row.verdict != Verdict.INCONCLUSIVE or row.metric in MAIN_TIMES]
+    return worst_first(decisive or rows)[0].verdict if rows else None
+
+
+def _rank(verdict: str) -> int:
+    """A verdict from a later release comes after those that fail."""
+    return _RANKS.get(verdict, len(FAILING_VERDICTS))
 
 
 def _outcome_without_problems(rows: list[Comparison]) -> Outcome:
     if not rows:
         return Outcome("warning", "Nothing was compared")
-    improved = len({row.id for row in rows if row.verdict == "improved"})
-    open_rows = [row for row in rows if row.verdict not in ("improved", "unchanged")]
+    improved = len({row.id for row in rows if row.verdict == Verdict.IMPROVED})
+    open_rows = [row for row in rows if row.verdict not in (Verdict.IMPROVED, Verdict.UNCHANGED)]
     gain = f", {_benchmarks(improved)} improved" if improved else ""
     if not open_rows:
         return Outcome("good", f"No regression{gain}")
@@ -96,22 +107,25 @@ def _outcome_without_problems(rows: list[Comparison]) -> Outcome:
 
 def _problems(subject: Subject) -> list[Problem]:
     broken = {
-        benchmark.id: Problem(benchmark.id, "failed", _first_line(benchmark.error or benchmark.status))
+        benchmark.id: Problem(benchmark.id, Verdict.FAILED, _first_line(benchmark.error or benchmark.status))
         for benchmark in subject.benchmarks
-        if benchmark.status not in ("ok", "skipped")
+        if is_failure(benchmark.status)
     }
-    rows = subject.comparisons.comparisons if subject.comparisons else []
+    found = subject.comparisons
+    rows = [row for row in found.comparisons if row.verdict in found.failing_verdicts()] if found else []
     judged = [
         Problem(row.id, row.verdict, _detail(row))
         for row in worst_first(rows)
-        if row.verdict in _PROBLEMS and not (row.verdict == "failed" and row.id in broken)
+        if not (row.verdict == Verdict.FAILED and row.id in broken)
     ]
-    return sorted([*judged, *broken.values()], key=lambda problem: list(_PROBLEMS).index(problem.kind))
+    return sorted([*judged, *broken.values()], key=lambda problem: _rank(problem.kind))
 
 
 def _detail(row: Comparison) -> str:
-    if row.verdict != "regressed":
+    if row.verdict not in (Verdict.REGRESSED, Verdict.INCONCLUSIVE):
         return _first_line(row.message or "")
+    if row.interval is None and row.message and row.head is not None:
+        return f"{label_of(row.metric)} is {format_quantity(row.head, row.unit or '')}. {_first_line(row.message)}"
     culprit = next((op for op in row.ops if op.change in ("grew", "appeared")), None)
     return describe_change(row) + (f"; the op {culprit.name[:80]} {culprit.change}" if culprit else "")
 
