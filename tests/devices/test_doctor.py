@@ -10,7 +10,7 @@ from xla_bench.devices import cpu, gpus
 from xla_bench.devices.gpus import Device
 from xla_bench.health import accelerators, host, jax_install
 
-needs_no_real_gpu = pytest.mark.skipif(bool(gpus.surveys()), reason="a real accelerator would add to the stand-ins")
+needs_no_real_gpu = pytest.mark.skipif(bool(gpus.inventories()), reason="a real accelerator would add to the stand-ins")
 
 
 @pytest.fixture
@@ -26,9 +26,9 @@ def codes(findings):
 
 
 def errors_of(done):
-    checkup = json.loads(done.stdout)
-    errors = {finding["code"]: finding["message"] for finding in checkup["findings"] if finding["severity"] == "error"}
-    assert checkup["healthy"] == (not errors)
+    health = json.loads(done.stdout)
+    errors = {finding["code"]: finding["message"] for finding in health["findings"] if finding["severity"] == "error"}
+    assert health["healthy"] == (not errors)
     return errors
 
 

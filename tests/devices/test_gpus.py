@@ -45,14 +45,14 @@ def test_what_nvidia_smi_does_not_know_is_absent(tmp_path):
 def test_healthy_gpus_are_listed_beside_a_lost_one(tmp_path):
     install_nvidia_smi(tmp_path, [H100 | {"compute_cap": "10.0"}, None])
     assert [device.architecture for device in find_accelerators()] == ["sm_100"]
-    assert "Unable to determine the device handle" in gpus.surveys()[0].failure
+    assert "Unable to determine the device handle" in gpus.inventories()[0].failure
 
 
 def test_a_tool_that_hangs_is_given_up(tmp_path, monkeypatch):
     monkeypatch.setattr(processes, "TIMEOUT_SECONDS", 0.2)
     install_tool(tmp_path, "nvidia-smi", "import time; time.sleep(600)")
     assert find_accelerators() == []
-    assert gpus.surveys()[0].failure == "timed out after 0.2 s"
+    assert gpus.inventories()[0].failure == "timed out after 0.2 s"
 
 
 @pytest.mark.parametrize("report", [[amd_smi_card(0)], {"gpu_data": [amd_smi_card(0)]}])
@@ -92,7 +92,7 @@ REPORTS = st.recursive(
 def test_no_answer_makes_a_parser_raise(output):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(gpus, "capture", lambda *_: processes.Captured(output.encode(errors="replace")))
-        for parse in (gpus._ask_nvidia_smi, gpus._ask_amd_smi, gpus._ask_rocm_smi):
+        for parse in (gpus._nvidia_smi_inventory, gpus._amd_smi_inventory, gpus._rocm_smi_inventory):
             assert all(device.name for device in parse.__wrapped__("tool").devices)
 
 

@@ -1,6 +1,6 @@
-"""Builds XLA's hlo_runner_main as configured, keeps it for `run`, and prints its path.
+"""Builds XLA's hlo_runner_main as configured, caches it for `run`, and prints its path.
 
-A runner is kept for each commit, set of local changes and configuration, so nothing is built twice.
+A runner is cached for each commit, set of local changes and configuration, so nothing is built twice.
 Any other flag goes to Bazel: --jobs=32, --remote_cache=URL, --config=asan, --output_user_root=DIR.
 
 Example:
@@ -30,12 +30,12 @@ def add_flags(parser: Parser) -> None:
     parser.collect_flags("bazel_flags", lambda word: True)
     parser.add_argument("--xla_ref", metavar="REF", help="build this commit instead, and leave `run` with its runner")
     parser.add_boolean("--dry_run", help="print the commands, and run none")
-    parser.add_boolean("--force", help="build even if this very runner is kept")
+    parser.add_boolean("--force", help="build even if the cache has this runner")
     parser.add_argument("--bazel", metavar="PATH", help="default: the release that the checkout pins")
     parser.add_argument(
         "--min_free_gb", type=integer_from(0), default=10, metavar="N", help="refuse with less disk free; default: 10"
     )
-    parser.add_boolean("--list", help="list the kept builds")
+    parser.add_boolean("--list", help="list the cached builds")
     add_format_flag(parser)
     parser.add_boolean("--prune", help="remove all builds but the one in use and the most recently used")
     parser.add_argument(
@@ -113,10 +113,10 @@ def _build_in_use() -> str | None:
 
 def _prune(keep: int, dry_run: bool) -> None:
     from xla_bench.toolchain.bazel_command import disk_cache_folder
-    from xla_bench.toolchain.kept import kept_builds, prune
+    from xla_bench.toolchain.kept import cached_builds, prune
 
     in_use = _build_in_use()
-    builds = sorted(kept_builds(), key=lambda build: build.id != in_use)
+    builds = sorted(cached_builds(), key=lambda build: build.id != in_use)
     if dry_run:
         for build in builds[keep:]:
             print(printable(f"would remove {build.label}"))
@@ -132,7 +132,7 @@ def _prune(keep: int, dry_run: bool) -> None:
 def _print_builds(format: str, builds: "list[Build] | None" = None) -> None:
     from xla_bench.reports.document import Document, Paragraph
     from xla_bench.results.model import Cell, Column, Table
-    from xla_bench.toolchain.kept import kept_builds
+    from xla_bench.toolchain.kept import cached_builds
 
     in_use = _build_in_use()
     rows: list[dict[str, Cell]] = [
@@ -148,13 +148,13 @@ def _print_builds(format: str, builds: "list[Build] | None" = None) -> None:
             "bytes": build.size(),
             "runner": str(build.runner),
         }
-        for build in builds or kept_builds()
+        for build in builds or cached_builds()
     ]
     columns = [
         Column(key=key, label="size" if key == "bytes" else key.replace("_", " "), unit="B" if key == "bytes" else "")
         for key in (rows[0] if rows else ["id"])
         if key != "runner" or format == "csv"
     ]
-    table = Table(title="Kept builds", columns=columns, rows=rows, note="To run one: xla-bench run --hlo_runner=ID")
-    document: Document = [table if rows else Paragraph("No build is kept.")]
+    table = Table(title="Cached builds", columns=columns, rows=rows, note="To run one: xla-bench run --hlo_runner=ID")
+    document: Document = [table if rows else Paragraph("The build cache is empty.")]
     print_record({"builds": rows}, format, lambda: document, lambda: {"builds": table})

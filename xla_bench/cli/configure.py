@@ -1,6 +1,6 @@
 """Configures XLA for CPU, CUDA or ROCm, and checks what would otherwise fail deep into the build.
 
-Takes every flag of XLA's own configure.py. What is not given is found out. Needs no network.
+Takes every flag of XLA's own configure.py. What is not given is detected. Needs no network.
 
 Example:
   xla-bench configure --backend=CUDA --nccl --xla_dir=~/xla
@@ -62,17 +62,17 @@ def add_flags(parser: Parser) -> None:
 def main(args: argparse.Namespace) -> ExitStatus:
     from xla_bench.toolchain.configuration import save
     from xla_bench.toolchain.configuring import configure
-    from xla_bench.toolchain.findings import Findings
-    from xla_bench.toolchain.options import Options
+    from xla_bench.toolchain.diagnostics import Diagnostics
+    from xla_bench.toolchain.options import ConfigureOptions
 
-    options = Options(**{field.name: getattr(args, field.name) for field in dataclasses.fields(Options)})
-    findings = Findings()
-    configuration = configure(options, findings)
-    for warning in findings.warnings:
+    options = ConfigureOptions(**{field.name: getattr(args, field.name) for field in dataclasses.fields(ConfigureOptions)})
+    diagnostics = Diagnostics()
+    configuration = configure(options, diagnostics)
+    for warning in diagnostics.warnings:
         say(f"warning: {warning}")
-    findings.raise_problems("nothing was written")
+    diagnostics.raise_errors("nothing was written")
     save(configuration)
-    for label, value in [("backend", options.backend.upper()), *findings.facts]:
+    for label, value in [("backend", options.backend.upper()), *diagnostics.notes]:
         print(printable(f"  {label:<14} {value}"))
     print(printable(f"Wrote {configuration.rc_path}"))
     print("Next: xla-bench build, or in a clone: bazel run //xla_bench:build")

@@ -1,4 +1,4 @@
-"""Shows the machine, its accelerators and its tools, and flags what spoils a benchmark or a build.
+"""Shows the machine, its accelerators and its tools, and warns of what harms a benchmark or a build.
 
 The exit status is 1 if jax cannot start or an expectation is not met. With an expectation, a faulty GPU fails too.
 
@@ -26,13 +26,13 @@ def add_flags(parser: Parser) -> None:
 
 def main(args: argparse.Namespace) -> ExitStatus:
     from xla_bench.cli.progress import showing_progress
-    from xla_bench.health.examine import examine
-    from xla_bench.health.report import checkup_document, checkup_tables
+    from xla_bench.health.checks import run_checks
+    from xla_bench.health.report import health_document, health_tables
 
     with showing_progress() as report:
-        checkup = examine(args.expect_devices, args.expect_arch, report)
-    print_record(checkup, args.format, lambda: checkup_document(checkup), lambda: checkup_tables(checkup))
-    return ExitStatus.DONE if checkup.healthy else ExitStatus.FAILED
+        health = run_checks(args.expect_devices, args.expect_arch, report)
+    print_record(health, args.format, lambda: health_document(health), lambda: health_tables(health))
+    return ExitStatus.DONE if health.healthy else ExitStatus.FAILED
 
 
 def _architecture(text: str) -> str:

@@ -1,7 +1,5 @@
 """The processor, and how much of it this process may use. Standard library only."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

@@ -1,4 +1,4 @@
-"""What a GPU is doing now: its clocks, why they are held back, and who is using it."""
+"""A GPU's current state: its clocks, its throttle reasons and its processes."""
 
 import dataclasses
 from collections.abc import Sequence

@@ -41,8 +41,8 @@ class Device:
 
 
 @dataclasses.dataclass(frozen=True)
-class Survey:
-    """What one tool said."""
+class Inventory:
+    """The devices that one vendor's tool lists."""
 
     tool: str
     devices: tuple[Device, ...] = ()
@@ -51,29 +51,29 @@ class Survey:
 
 
 def find_accelerators() -> list[Device]:
-    """Every one that the host has, whatever CUDA_VISIBLE_DEVICES and its kin hide."""
-    return [device for survey in surveys() for device in survey.devices]
+    """All of the host's accelerators, including those that CUDA_VISIBLE_DEVICES and the like hide."""
+    return [device for inventory in inventories() for device in inventory.devices]
 
 
 def driver_versions() -> dict[str, str]:
     """By kernel driver: "nvidia" and "amdgpu"."""
     return {
-        "nvidia" if survey.tool == "nvidia-smi" else "amdgpu": survey.driver_version
-        for survey in surveys()
-        if survey.driver_version
+        "nvidia" if inventory.tool == "nvidia-smi" else "amdgpu": inventory.driver_version
+        for inventory in inventories()
+        if inventory.driver_version
     }
 
 
-def surveys() -> list[Survey]:
-    """One for each vendor whose tool or chip is present. A tool is asked once in a process."""
+def inventories() -> list[Inventory]:
+    """One for each vendor whose tool or chip is present. Each tool runs once in a process."""
     nvidia_smi, amd_smi, rocm_smi = map(find_tool, ("nvidia-smi", "amd-smi", "rocm-smi"))
-    amd = _ask_amd_smi(amd_smi) if amd_smi else None
+    amd = _amd_smi_inventory(amd_smi) if amd_smi else None
     if rocm_smi and not (amd and amd.devices and all(device.architecture for device in amd.devices)):
-        older = _ask_rocm_smi(rocm_smi)
+        older = _rocm_smi_inventory(rocm_smi)
         amd = older if older.devices or not amd else amd
     tpus = find_tpus()
-    found = [_ask_nvidia_smi(nvidia_smi) if nvidia_smi else None, amd, Survey("PCI", tpus) if tpus else None]
-    return [survey for survey in found if survey]
+    found = [_nvidia_smi_inventory(nvidia_smi) if nvidia_smi else None, amd, Inventory("PCI", tpus) if tpus else None]
+    return [inventory for inventory in found if inventory]
 
 
 def find_tool(name: str) -> str | None:
@@ -124,7 +124,7 @@ def field(record: Any, *keys: str) -> Any:
 
 
 @functools.lru_cache
-def _ask_nvidia_smi(tool: str) -> Survey:
+def _nvidia_smi_inventory(tool: str) -> Inventory:
     fields = ["index", "name", "memory.total", "uuid", "driver_version", "compute_cap"]
     rows, done = query_nvidia("gpu", fields)
     if done.failure and "compute_cap" in done.stdout + done.failure:  # older drivers lack the field
@@ -140,11 +140,11 @@ def _ask_nvidia_smi(tool: str) -> Survey:
         )
         for row in rows
     )
-    return Survey("nvidia-smi", devices, rows[0]["driver_version"] if rows else None, done.failure)
+    return Inventory("nvidia-smi", devices, rows[0]["driver_version"] if rows else None, done.failure)
 
 
 @functools.lru_cache
-def _ask_amd_smi(tool: str) -> Survey:
+def _amd_smi_inventory(tool: str) -> Inventory:
     cards, done = query_amd("static", "--asic", "--vram", "--driver")
     devices = tuple(
         Device(
@@ -158,11 +158,11 @@ def _ask_amd_smi(tool: str) -> Survey:
         for card in cards
     )
     driver = field(cards[0], "driver") if cards else None
-    return Survey("amd-smi", devices, _known(field(driver, "version")), done.failure)
+    return Inventory("amd-smi", devices, _known(field(driver, "version")), done.failure)
 
 
 @functools.lru_cache
-def _ask_rocm_smi(tool: str) -> Survey:
+def _rocm_smi_inventory(tool: str) -> Inventory:
     done = capture(
         tool, "--showproductname", "--showuniqueid", "--showdriverversion", "--showmeminfo", "vram", "--json"
     )
@@ -179,7 +179,7 @@ def _ask_rocm_smi(tool: str) -> Survey:
         for key, card in (report.items() if isinstance(report, dict) else ())
         if re.fullmatch(r"card\d+", key)
     )
-    return Survey("rocm-smi", devices, _known(field(report, "system", "driver version")), done.failure)
+    return Inventory("rocm-smi", devices, _known(field(report, "system", "driver version")), done.failure)
 
 
 def _known(value: object) -> str | None:

@@ -1,7 +1,5 @@
 """How much memory this process has, in bytes, inside its container's limits. Standard library only."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

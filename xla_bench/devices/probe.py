@@ -1,4 +1,4 @@
-"""Finds out what a result records about the machine."""
+"""Collects the description of the machine that a result records."""
 
 import contextlib
 import dataclasses

@@ -21,7 +21,7 @@ def visible_devices(backend: str, variables: Mapping[str, str]) -> list[Device]:
     for _, entries in _restrictions(devices[0].backend, variables) if devices else ():
         named = []
         for entry in entries:
-            match = next((each for at, each in enumerate(devices) if _names(entry, at, each)), None)
+            match = next((each for at, each in enumerate(devices) if _matches(entry, at, each)), None)
             if match is None:
                 break  # as the drivers do
             named.append(match)
@@ -58,7 +58,7 @@ def _restrictions(vendor: str, variables: Mapping[str, str]) -> list[tuple[str, 
     return [(name, [each.strip() for each in variables[name].split(",") if each.strip()]) for name in names if name]
 
 
-def _names(entry: str, position: int, device: Device) -> bool:
+def _matches(entry: str, position: int, device: Device) -> bool:
     return entry == str(position) or (not entry.isdecimal() and (device.uuid or "").startswith(entry))
 
 

@@ -1,1 +1,1 @@
-"""What `doctor` looks at: whatever spoils a benchmark or a build on this machine."""
+"""The checks of `doctor`: what would make a benchmark noisy or a build fail on this machine."""

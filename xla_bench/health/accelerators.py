@@ -1,4 +1,4 @@
-"""What is wrong with the GPUs or TPUs, and whether they are the ones expected."""
+"""Checks the GPUs or TPUs for faults, and against --expect_devices and --expect_arch."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from xla_bench.devices import gpus
 from xla_bench.devices.cgroups import ROOT, read_number, read_setting
-from xla_bench.health.checkup import Finding, error, warning
+from xla_bench.health.model import Finding, error, warning
 
 # Where a machine is checked against expectations, these say that it is broken.
 FAULTS = ("tool_failed", "gpu_unlisted", "gpu_memory_errors", "gpu_throttled", "gpu_permission")
@@ -30,11 +30,11 @@ _NVIDIA_FIELDS = [
 def accelerator_findings(root: Path = ROOT) -> Iterator[Finding]:
     devices = gpus.find_accelerators()
     backends = {device.backend for device in devices}
-    for survey in gpus.surveys():
-        if survey.failure:
+    for inventory in gpus.inventories():
+        if inventory.failure:
             yield warning(
                 "tool_failed",
-                f"{survey.tool} failed: {survey.failure}.",
+                f"{inventory.tool} failed: {inventory.failure}.",
                 "If this machine has such a GPU, look at dmesg, then reload its driver or reboot.",
             )
     if len(names := sorted({device.name for device in devices})) > 1:
@@ -122,8 +122,8 @@ def _nvidia_findings() -> Iterator[Finding]:
     if not rows:
         yield warning(
             "gpu_state_unknown",
-            f"nvidia-smi did not say how busy or hot the GPUs are: {done.failure or 'its answer is unreadable'}.",
-            "Look for yourself: nvidia-smi -q",
+            f"nvidia-smi did not report the GPUs' utilization or throttling: {done.failure or 'its output cannot be parsed'}.",
+            "Check them with: nvidia-smi -q",
         )
     for index, percent, used, _, errors, *slowdowns in (row.values() for row in rows):
         if _count(percent) >= _BUSY_PERCENT or _count(used) >= _HELD_MEBIBYTES:
@@ -133,8 +133,8 @@ def _nvidia_findings() -> Iterator[Finding]:
         if "Active" in slowdowns:
             yield warning(
                 "gpu_throttled",
-                f"GPU {index} has lowered its clocks, for heat or power.",
-                f"Check its cooling and its supply: nvidia-smi -q -d PERFORMANCE -i {index}",
+                f"GPU {index} is throttled by temperature or power.",
+                f"Check its cooling and its power supply: nvidia-smi -q -d PERFORMANCE -i {index}",
             )
     if any(row["persistence_mode"] == "Disabled" for row in rows):
         yield warning(
@@ -151,7 +151,7 @@ def _busy(seen: str, lister: str) -> Finding:
 def _memory_errors(gpu: str, count: str) -> Finding:
     return warning(
         "gpu_memory_errors",
-        f"{gpu} has had uncorrected memory errors ({count}), so its outputs may be wrong.",
+        f"{gpu} has had uncorrected ECC errors ({count}), so its outputs may be wrong.",
         "Take it out of service until it has been reset or replaced.",
     )
 

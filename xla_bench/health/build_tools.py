@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from xla_bench.devices.cpu import usable_cores
 from xla_bench.devices.memory import total_memory
-from xla_bench.health.checkup import Finding, Software, warning
+from xla_bench.health.model import Finding, Software, warning
 from xla_bench.system.errors import XlaBenchError
 from xla_bench.system.processes import capture
 from xla_bench.system.units import format_bytes
@@ -18,7 +18,7 @@ from xla_bench.toolchain.rocm import find_rocm
 from xla_bench.toolchain.sources import PINNED_BAZEL_VERSION
 
 
-def examine_build_tools() -> Iterator[Software | Finding]:
+def check_build_tools() -> Iterator[Software | Finding]:
     configuration = None
     try:
         if configuration := saved_configuration():
@@ -35,7 +35,7 @@ def examine_build_tools() -> Iterator[Software | Finding]:
             yield Software(name=name, version=version.group() if version else None, path=path)
     if not shutil.which("git"):
         yield warning("no_git", "git is not on PATH, and a build needs it.", "Install the package git.")
-    yield from _room(configuration.backend if configuration else "cpu")
+    yield from _build_resources(configuration.backend if configuration else "cpu")
 
 
 def _runner(configuration: Configuration) -> Iterator[Software | Finding]:
@@ -75,7 +75,7 @@ def _compilers() -> Iterator[Software | Finding]:
         )
 
 
-def _room(backend: str) -> Iterator[Finding]:
+def _build_resources(backend: str) -> Iterator[Finding]:
     shortages: list[str] = []
     try:
         bazel_output = bazel_command.output_root([], [])

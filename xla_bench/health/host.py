@@ -11,7 +11,7 @@ import psutil
 from xla_bench.devices import cpu
 from xla_bench.devices.cgroups import ROOT, cpu_quota, read_setting
 from xla_bench.devices.memory import available_memory, total_memory
-from xla_bench.health.checkup import Finding, warning
+from xla_bench.health.model import Finding, warning
 from xla_bench.system.units import format_bytes
 
 _WATCH_SECONDS = 0.3
@@ -19,18 +19,18 @@ _BUSY_SHARE = 0.15
 _LOW_MEMORY_SHARE = 0.1
 _SWITCHED_ON = r"^[1-9]"
 # A variable, the values of it that do harm, and the harm.
-_SPOILING_VARIABLES = (
+_HARMFUL_VARIABLES = (
     ("CUDA_LAUNCH_BLOCKING", _SWITCHED_ON, "makes the host wait for every kernel"),
     ("HIP_LAUNCH_BLOCKING", _SWITCHED_ON, "makes the host wait for every kernel"),
     ("AMD_SERIALIZE_KERNEL", _SWITCHED_ON, "makes the host wait for every kernel"),
     ("AMD_SERIALIZE_COPY", _SWITCHED_ON, "makes the host wait for every copy"),
     ("AMD_LOG_LEVEL", r"^[3-9]", "logs every call into ROCm"),
-    ("TF_CPP_MAX_VLOG_LEVEL", _SWITCHED_ON, "has XLA log while it is being timed"),
-    ("TF_CPP_VMODULE", r"=[1-9]", "has XLA log while it is being timed"),
-    ("XLA_FLAGS", r"--xla_dump_to\b", "adds the writing of dumps to every compile time"),
-    ("XLA_FLAGS", r"--xla_gpu_autotune_level=0\b", "leaves GPU kernels untuned"),
+    ("TF_CPP_MAX_VLOG_LEVEL", _SWITCHED_ON, "makes XLA log during the timed runs"),
+    ("TF_CPP_VMODULE", r"=[1-9]", "makes XLA log during the timed runs"),
+    ("XLA_FLAGS", r"--xla_dump_to\b", "adds the time to write dumps to every compile time"),
+    ("XLA_FLAGS", r"--xla_gpu_autotune_level=0\b", "turns off GPU autotuning"),
     ("XLA_FLAGS", r"--xla_disable_\w*passes|--xla_backend_optimization_level=0\b", "switches optimizations off"),
-    ("XLA_PYTHON_CLIENT_ALLOCATOR", r"(?i)^platform$", "allocates device memory anew in every run"),
+    ("XLA_PYTHON_CLIENT_ALLOCATOR", r"(?i)^platform$", "allocates device memory again in every run"),
 )
 
 
@@ -46,8 +46,8 @@ def load_findings(percent_by_core: list[float]) -> Iterator[Finding]:
     if ours and (share := sum(ours) / len(ours) / 100) > _BUSY_SHARE:
         yield warning(
             "busy_cpu",
-            f"other work is using {share:.0%} of the processor.",
-            "Wait for it to end, or keep to idle cores with --launcher='taskset -c CORES'.",
+            f"other processes are using {share:.0%} of the CPU.",
+            "Wait for them, or pin the benchmark to idle cores with --launcher='taskset -c CORES'.",
         )
 
 
@@ -76,7 +76,7 @@ def limit_findings(root: Path) -> Iterator[Finding]:
         fitting = ",".join(map(str, cores[: max(math.floor(quota), 1)]))
         yield warning(
             "cpu_quota",
-            f"the container shows {len(cores)} cores but allows the time of {quota:g}, so it pauses XLA's threads.",
+            f"the container shows {len(cores)} cores but has a CPU quota of {quota:g}, so XLA's threads are throttled.",
             f"Give it whole cores (docker --cpuset-cpus), or use --launcher='taskset -c {fitting}'.",
         )
     available, total = available_memory(root), total_memory(root)
@@ -84,12 +84,12 @@ def limit_findings(root: Path) -> Iterator[Finding]:
         yield warning(
             "low_memory",
             f"only {format_bytes(available)} of {format_bytes(total)} of memory is free.",
-            "End whatever holds it: a run that swaps is not worth timing.",
+            "Free some memory: swapping makes timings useless.",
         )
 
 
 def variable_findings(variables: Mapping[str, str]) -> Iterator[Finding]:
-    for name, pattern, harm in _SPOILING_VARIABLES:
+    for name, pattern, harm in _HARMFUL_VARIABLES:
         if re.search(pattern, variables.get(name, "")):
             yield warning(
                 "environment", f"{name}={variables[name]} {harm}.", f"Unless that is what you measure: unset {name}"

@@ -1,4 +1,4 @@
-"""jax, its plugins, and the devices that they reach. jax itself is imported only in a child."""
+"""jax, its plugins, and the devices that they find. jax itself is imported only in a child."""
 
 import dataclasses
 import importlib.metadata
@@ -8,7 +8,7 @@ import re
 import sys
 from collections.abc import Iterator
 
-from xla_bench.health.checkup import Finding, Software, error, warning
+from xla_bench.health.model import Finding, Software, error, warning
 from xla_bench.installs.optional import fits_jaxlib, has_extra, how_to_get, installed_version
 from xla_bench.system.processes import capture
 from xla_bench.version import VERSION
@@ -34,7 +34,7 @@ class JaxInstall:
     findings: list[Finding]
 
 
-def examine_jax(backends: list[str]) -> JaxInstall:
+def check_jax(backends: list[str]) -> JaxInstall:
     """`backends` are those that the machine has hardware for."""
     plugins = _plugins()
     findings = list(_plugin_findings(plugins))
@@ -47,7 +47,7 @@ def examine_jax(backends: list[str]) -> JaxInstall:
         if count := re.search(r"^devices: (\d+)$", done.stdout, re.MULTILINE):
             devices[backend] = int(count.group(1))
         else:
-            findings.append(_cannot_start(backend, done.failure or "it ended without a word"))
+            findings.append(_cannot_start(backend, done.failure or "it printed nothing"))
     software = [
         Software(name="xla-bench", version=VERSION),
         Software(name="python", version=platform.python_version(), path=sys.executable),

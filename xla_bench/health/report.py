@@ -1,58 +1,58 @@
-"""A checkup as a document and as tables."""
+"""Renders a health report as a document and as tables."""
 
 from collections.abc import Sequence
 
 import msgspec
 
 from xla_bench.devices.description import Cpu, Machine, Record
-from xla_bench.health.checkup import Checkup
+from xla_bench.health.model import HealthReport
 from xla_bench.reports.document import Document, Facts, Heading, Paragraph
 from xla_bench.results.model import Column, Table
 from xla_bench.system.units import format_bytes
 
 
-def checkup_document(checkup: Checkup) -> Document:
-    tables = checkup_tables(checkup)
-    document: Document = [Heading("Machine"), Facts(_facts(checkup))]
+def health_document(health: HealthReport) -> Document:
+    tables = health_tables(health)
+    document: Document = [Heading("Machine"), Facts(_facts(health))]
     document += [tables[name] for name in ("accelerators", "software") if tables[name].rows]
     document.append(Heading("Findings"))
     document += [
         Paragraph(f"{finding.severity}: {finding.message}\n  {finding.remedy}", finding.severity)
-        for finding in checkup.findings
+        for finding in health.findings
     ]
-    if checkup.healthy:
-        verdict = "No errors." if checkup.findings else "Nothing was found that spoils a benchmark or a build."
+    if health.healthy:
+        verdict = "No errors." if health.findings else "No problems found."
         document.append(Paragraph(verdict, "good"))
     return document
 
 
-def checkup_tables(checkup: Checkup) -> dict[str, Table]:
-    facts = [{"name": label, "value": value} for label, value in _facts(checkup)]
+def health_tables(health: HealthReport) -> dict[str, Table]:
+    facts = [{"name": label, "value": value} for label, value in _facts(health)]
     memory = Column(key="memory_bytes", label="memory", unit="B")
     return {
         "machine": Table(title="Machine", columns=_text("name", "value"), rows=msgspec.to_builtins(facts)),
         "accelerators": _table(
             "Accelerators",
             [*_text("backend", "index", "name", "architecture"), memory, *_text("uuid")],
-            checkup.machine.accelerators,
+            health.machine.accelerators,
         ),
-        "software": _table("Software", _text("name", "version", "path"), checkup.software),
-        "findings": _table("Findings", _text("severity", "code", "message", "remedy"), checkup.findings),
+        "software": _table("Software", _text("name", "version", "path"), health.software),
+        "findings": _table("Findings", _text("severity", "code", "message", "remedy"), health.findings),
     }
 
 
-def _facts(checkup: Checkup) -> list[tuple[str, str]]:
-    machine = checkup.machine
+def _facts(health: HealthReport) -> list[tuple[str, str]]:
+    machine = health.machine
     facts = {
         "host": machine.hostname,
-        "system": machine.os,
-        "processor": _processor(machine.cpu or Cpu()),
+        "OS": machine.os,
+        "CPU": _processor(machine.cpu or Cpu()),
         "cores": _cores(machine.cpu or Cpu()),
         "memory": format_bytes(machine.memory_bytes) if machine.memory_bytes else None,
         "disk": _disk(machine),
         "accelerators": None if machine.accelerators else "none",
         "drivers": ", ".join(f"{name} {version}" for name, version in machine.drivers.items()),
-        "jax devices": ", ".join(f"{count} {backend}" for backend, count in checkup.jax_devices.items()),
+        "jax devices": ", ".join(f"{count} {backend}" for backend, count in health.jax_devices.items()),
     }
     return [(label, value) for label, value in facts.items() if value]
 

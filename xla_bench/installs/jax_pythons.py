@@ -1,4 +1,4 @@
-"""The Pythons that this machine has. uv's own search stops at a pyenv shim whose version is not selected."""
+"""Finds an installed Python. uv's own search stops at a pyenv shim whose version is not selected."""
 
 import functools
 import os
@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from xla_bench.system.processes import capture
+from xla_bench.system.processes import capture, programs_on_path
 
 # In the order to try them. jax 0.4.30 has wheels up to 3.12, and jax 0.11 from 3.12 on.
 PYTHON_VERSIONS = ("3.12", "3.13", "3.14", "3.11", "3.15")
@@ -16,15 +16,6 @@ PYTHON_VERSIONS = ("3.12", "3.13", "3.14", "3.11", "3.15")
 def installed_python(version: str) -> Path | None:
     if version == "{}.{}".format(*sys.version_info):
         return Path(sys.executable)
-    return next(filter(_starts, _candidates(version)), None)
-
-
-def _candidates(version: str) -> Iterator[Path]:
-    name = f"python{version}"
-    yield from (Path(folder).absolute() / name for folder in os.get_exec_path())
-    pyenv = Path(os.environ.get("PYENV_ROOT") or "~/.pyenv").expanduser()
-    yield from sorted(pyenv.glob(f"versions/{version}.*/bin/{name}"), reverse=True)
-
-
-def _starts(python: Path) -> bool:
-    return not capture(python, "-I", "-S", "-c", "", cwd="/", timeout=60).failure
+    name, pyenv = f"python{version}", Path(os.environ.get("PYENV_ROOT") or "~/.pyenv").expanduser()
+    candidates = [*programs_on_path(name), *sorted(pyenv.glob(f"versions/{version}.*/bin/{name}"), reverse=True)]
+    return next((each for each in candidates if not capture(each, "-I", "-S", "-c", "", cwd="/").failure), None)

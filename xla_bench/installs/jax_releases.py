@@ -1,4 +1,4 @@
-"""An environment for any jax release, made by uv and kept in the user's cache; and the list of releases."""
+"""An environment for any jax release, made by uv and stored in the user's cache; and the list of releases."""
 
 import math
 import os
@@ -47,29 +47,29 @@ def python_for_jax(
     """
     wheels = Path(version).expanduser() if names_a_folder(version) else None
     release = wheels_key(wheels) if wheels else resolve_release(version)
-    mark, extra, plugins = _plugin_requirements(backend, plugin, None if wheels else release)
+    suffix, extra, plugins = _plugin_requirements(backend, plugin, None if wheels else release)
     folders = {
-        python: cache_folder().with_name("jax") / f"jax-{release}{mark}-python{python}"
+        python: cache_folder().with_name("jax") / f"jax-{release}{suffix}-python{python}"
         for python in _python_versions(python_version)
     }
     if ready := next((folder for folder in folders.values() if _is_ready(folder)), None):
         return ready / "bin/python"
     index = [] if wheels else _index_flags(Version(release))
-    refusal = ""
+    reason = ""
     for python in sorted(folders, key=lambda python: installed_python(python) is None):
         own = wheels_for(wheels, python) if wheels else [f"jax=={release}", "jaxlib"]
         if not own:
             continue
         wanted = [*own, f"jax{extra}", *plugins]
-        solved = _uv("pip", "compile", "-", "--python-version", python, *_solving(index), text="\n".join(wanted))
+        solved = _uv("pip", "compile", "-", "--python-version", python, *_resolver_flags(index), text="\n".join(wanted))
         if solved.failure is None:
             progress(f"installing jax {version} for Python {python}, once")
             _install(folders[python], python, [*index, *wanted], version)
             return folders[python] / "bin/python"
-        refusal = refusal or _reason_to_skip(solved, f"look up jax {version}")
+        reason = reason or _reason_to_skip(solved, f"look up jax {version}")
     raise UnavailableRelease(
         f"jax {version} has no wheels for this machine{f' and Python {python_version}' if python_version else ''}.",
-        f"{refusal}\nCheck the version; `latest` and `nightly` work too.".strip(),
+        f"{reason}\nCheck the version; `latest` and `nightly` work too.".strip(),
     )
 
 
@@ -109,7 +109,7 @@ def releases_between(first: str, last: str) -> list[str]:
 
 def _newest(requirement: str, index: list[str]) -> Version | None:
     # A Python newer than any real one meets every release's lower bound.
-    solved = _uv("pip", "compile", "-", "--no-deps", "--python-version=3.99", *_solving(index), text=requirement)
+    solved = _uv("pip", "compile", "-", "--no-deps", "--python-version=3.99", *_resolver_flags(index), text=requirement)
     if solved.failure:
         _reason_to_skip(solved, "list jax's releases")
     match = re.search(r"^jax==(\S+)", solved.stdout, re.MULTILINE)
@@ -122,7 +122,7 @@ def _install(folder: Path, python: str, wanted: Sequence[str], version: str) -> 
             if _is_ready(folder):  # another process was faster
                 return
             try:
-                _fill(folder, python, wanted, version)
+                _create_environment(folder, python, wanted, version)
             finally:
                 if not _is_ready(folder):
                     shutil.rmtree(folder, ignore_errors=True)
@@ -130,7 +130,7 @@ def _install(folder: Path, python: str, wanted: Sequence[str], version: str) -> 
         raise write_error(folder, error) from None
 
 
-def _fill(folder: Path, python: str, wanted: Sequence[str], version: str) -> None:
+def _create_environment(folder: Path, python: str, wanted: Sequence[str], version: str) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     interpreter = installed_python(python)
     choice = [f"--python={interpreter}"] if interpreter else [f"--python={python}", "--managed-python"]
@@ -153,7 +153,7 @@ def _fill(folder: Path, python: str, wanted: Sequence[str], version: str) -> Non
 
 
 def _plugin_requirements(backend: str | None, plugin: str | None, release: str | None) -> tuple[str, str, list[str]]:
-    """A mark for the environment's name, jax's extra, and more packages. `release` is None for a folder of wheels."""
+    """A suffix for the environment's name, jax's extra, and more packages. `release` is None for a folder of wheels."""
     if not plugin:
         extra = _PLUGIN_EXTRAS.get(backend_here(backend) if backend else "", "")
         return extra and f"-{extra}", extra and f"[{extra}]", []
@@ -163,8 +163,8 @@ def _plugin_requirements(backend: str | None, plugin: str | None, release: str |
     if match[1] == "cuda-compile":
         return f"-{plugin}", "", [f"jax-cuda13-plugin{pin}", f"jax-cuda13-pjrt{pin}", "nvidia-cuda-nvcc"]
     libraries = "[with-cuda]" if match[2] == "cuda" else ""
-    mark = f"-{match[1]}-plugin{match[3] or ''}"
-    return mark, "", [f"jax-{match[1]}-plugin{libraries}{pin}", f"jax-{match[1]}-pjrt{pin}"]
+    suffix = f"-{match[1]}-plugin{match[3] or ''}"
+    return suffix, "", [f"jax-{match[1]}-plugin{libraries}{pin}", f"jax-{match[1]}-pjrt{pin}"]
 
 
 def backend_here(backend: str) -> str:
@@ -188,7 +188,7 @@ def _nightly_flags() -> list[str]:
     return [f"--index={os.environ.get(NIGHTLY_INDEX_VARIABLE) or _NIGHTLY_INDEX}", "--prerelease=allow"]
 
 
-def _solving(index: list[str]) -> list[str]:
+def _resolver_flags(index: list[str]) -> list[str]:
     return [*index, f"--python={sys.executable}", "--only-binary=:all:", "--no-header", "--no-annotate"]
 
 

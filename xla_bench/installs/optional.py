@@ -1,4 +1,4 @@
-"""Whether an extra is installed, and getting it if it is not."""
+"""Checks whether an extra is installed, and installs it on demand."""
 
 from __future__ import annotations
 
@@ -41,11 +41,11 @@ def has_extra(name: str) -> bool:
 
 def require_extra(name: str) -> None:
     """Installs it if a clone or Bazel made this environment. A user's own environment is never changed."""
-    name = _fitted_to_this_host(name)
+    name = _variant_for_host(name)
     if has_extra(name):
         return
     environment = Path(sys.prefix)
-    if not _is_ours(environment):
+    if not _is_managed(environment):
         raise XlaBenchError(f"this needs the {name} extra, which is not installed.", f"Add it: {install_command(name)}")
     try:
         with locked.exclusive(environment) as guard:
@@ -60,9 +60,9 @@ def require_extra(name: str) -> None:
 
 
 def how_to_get(name: str) -> str:
-    if _is_ours(Path(sys.prefix)):
+    if _is_managed(Path(sys.prefix)):
         return "The first command that needs it installs it."
-    return f"Add it: {install_command(_fitted_to_this_host(name))}"
+    return f"Add it: {install_command(_variant_for_host(name))}"
 
 
 def install_command(name: str) -> str:
@@ -116,14 +116,14 @@ def _requirement(extra: str) -> list[str]:
     ]
 
 
-def _is_ours(environment: Path) -> bool:
+def _is_managed(environment: Path) -> bool:
     return locked.lock_of(environment, "base").exists()
 
 
 def _is_usable(distribution: str) -> bool:
     version = installed_version(distribution)
     # ROCm's plugin trails jax, so its lock brings an earlier jaxlib, which leaves CUDA's plugin unusable.
-    if version and distribution.startswith("jax-") and _is_ours(Path(sys.prefix)):
+    if version and distribution.startswith("jax-") and _is_managed(Path(sys.prefix)):
         return fits_jaxlib(version)
     return version is not None
 
@@ -134,7 +134,7 @@ def _has_only_the_cuda_compiler() -> bool:
     return installed_version("nvidia-cuda-nvcc") is not None and libraries is None
 
 
-def _fitted_to_this_host(name: str) -> str:
+def _variant_for_host(name: str) -> str:
     if name not in ("cuda", "cuda-compile") or has_extra(name):
         return name
     driver = gpus.driver_versions().get("nvidia", "").partition(".")[0]

@@ -8,6 +8,7 @@ import os
 import signal
 import subprocess
 from collections.abc import Mapping
+from pathlib import Path
 from tempfile import TemporaryFile
 
 # nvidia-smi takes some seconds for each GPU where the driver is not kept loaded.
@@ -23,6 +24,12 @@ class Captured:
     @property
     def stdout(self) -> str:
         return self.raw_stdout.decode(errors="replace")
+
+
+def programs_on_path(*patterns: str) -> list[Path]:
+    """Every executable whose name matches a glob, in the order of PATH."""
+    found = (path for folder in os.get_exec_path() for each in patterns for path in sorted(Path(folder).glob(each)))
+    return [path.absolute() for path in found if os.access(path, os.X_OK) and path.is_file()]
 
 
 def capture(

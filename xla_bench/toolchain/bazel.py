@@ -1,4 +1,4 @@
-"""Finding the Bazel release that a checkout pins."""
+"""Finds or downloads the Bazel release that a checkout pins."""
 
 import dataclasses
 import fnmatch
@@ -12,7 +12,7 @@ from pathlib import Path
 from xla_bench.system.errors import InputError, XlaBenchError
 from xla_bench.system.files import replacing
 from xla_bench.system.places import cache_folder
-from xla_bench.system.processes import capture
+from xla_bench.system.processes import capture, programs_on_path
 from xla_bench.system.redaction import shown_url
 from xla_bench.toolchain.bazelrc import read_text
 
@@ -48,15 +48,11 @@ def pinned_version(checkout: Path) -> str | None:
 
 
 def installed_bazels(workspace: Path | None = None) -> Iterator[Bazel]:
-    """Those on PATH that answer, in its order. Uses no network."""
-    seen = set()
-    for folder in os.get_exec_path():
-        for name in ("bazel", "bazelisk", *sorted(path.name for path in Path(folder).glob("bazel-[0-9]*"))):
-            path = shutil.which(name, path=folder)
-            if path and Path(path).resolve() not in seen:
-                seen.add(Path(path).resolve())
-                if bazel := _identify(Path(path).absolute(), workspace):
-                    yield bazel
+    """The working Bazels on PATH, in its order. Uses no network."""
+    paths: dict[Path, Path] = {}
+    for path in programs_on_path("bazel", "bazelisk", "bazel-[0-9]*"):
+        paths.setdefault(path.resolve(), path)
+    return filter(None, (_identify(path, workspace) for path in paths.values()))
 
 
 def named_bazel(path: str, workspace: Path) -> Bazel:
@@ -64,12 +60,12 @@ def named_bazel(path: str, workspace: Path) -> Bazel:
     if bazel := found and _identify(Path(found).absolute(), workspace):
         return bazel
     raise InputError(
-        f"--bazel: {path} does not answer as Bazel does.", "Name Bazel or Bazelisk, or leave the flag out."
+        f"--bazel: {path} is not a working Bazel.", "Name Bazel or Bazelisk, or leave the flag out."
     )
 
 
 def find_bazel(version: str | None, workspace: Path | None = None) -> Bazel | None:
-    """One that is already here and is, or can become, that release."""
+    """An installed or downloaded Bazel of that release, or Bazelisk."""
     if version and download_path(version).is_file():
         return Bazel(str(download_path(version)), version)
     return next((bazel for bazel in installed_bazels(workspace) if is_release(bazel, version)), None)

@@ -18,7 +18,7 @@ from xla_bench.toolchain import bazelrc
 from xla_bench.toolchain.bazel import Bazel
 from xla_bench.toolchain.checks import RUNNER_TARGET
 
-# Allowances, not measurements: for Bazel's server, for one of XLA's larger compiles, and for a build from nothing.
+# Estimates, not measurements: for Bazel's server, for one of XLA's larger compiles, and for a clean build.
 _SERVER_BYTES = 3e9
 _JOB_BYTES = 2.5e9
 _FIRST_BUILD_BYTES = {"cpu": 25e9, "cuda": 60e9, "rocm": 80e9}
@@ -41,7 +41,7 @@ class BuildOptions:
     bazel_flags: tuple[str, ...] = ()
     bazel: str | None = None
     min_free_bytes: float = DEFAULT_MIN_FREE_BYTES
-    force: bool = False  # build even if this very runner is kept
+    force: bool = False  # build even if the cache has this runner
 
 
 def checked_flags(words: Sequence[str]) -> tuple[str, ...]:
@@ -53,11 +53,11 @@ def checked_flags(words: Sequence[str]) -> tuple[str, ...]:
 
 
 def output_flags(flags: Sequence[str]) -> list[str]:
-    """Those that can change the runner, fit to store."""
+    """The flags that can change the runner, with secrets masked."""
     return [redact(flag) for flag in flags if not _NO_EFFECT_ON_OUTPUT.match(flag)]
 
 
-def build_command(bazel: Bazel, flags: Sequence[str], rc_lines: Sequence[bazelrc.Line]) -> list[str]:
+def build_command(bazel: Bazel, flags: Sequence[str], rc_lines: Sequence[bazelrc.RcLine]) -> list[str]:
     """Our choices come first, and only where neither the user's flags nor their rc files have made one."""
     startup = [flag for flag in flags if _STARTUP_FLAG.match(flag)]
     extra = [flag for flag in flags if flag not in startup]
@@ -80,7 +80,7 @@ def disk_cache_folder() -> Path:
     return cache_folder() / "disk-cache"
 
 
-def output_root(flags: Sequence[str], rc_lines: Sequence[bazelrc.Line]) -> Path:
+def output_root(flags: Sequence[str], rc_lines: Sequence[bazelrc.RcLine]) -> Path:
     startup = [*bazelrc.startup_flags(rc_lines), *flags]
     chosen = bazelrc.last_value(startup, "--output_base") or bazelrc.last_value(startup, "--output_user_root")
     return Path(chosen or os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / ("" if chosen else "bazel")
@@ -95,8 +95,8 @@ def check_disk(bazel_output: Path, backend: str, min_free_bytes: float, warn: Ca
     for folder, remedy in remedies.items():
         if free[folder] < min_free_bytes:
             raise XlaBenchError(
-                f"{folder} has {format_bytes(free[folder])} free, and a build wants {format_bytes(min_free_bytes)}.",
-                f"{remedy}\nTo try all the same: --min_free_gb=0",
+                f"{folder} has {format_bytes(free[folder])} free, and a build needs {format_bytes(min_free_bytes)}.",
+                f"{remedy}\nTo try anyway: --min_free_gb=0",
             )
     if min_free_bytes == DEFAULT_MIN_FREE_BYTES and free[bazel_output] < _FIRST_BUILD_BYTES[backend]:
         warn(

@@ -1,4 +1,4 @@
-"""Running one Bazel build: its progress, its log, its first error and its output file."""
+"""Runs one Bazel build: its progress, its log, its first error and its output file."""
 
 import contextlib
 import dataclasses
@@ -39,7 +39,7 @@ class BuildEvents:
     file_sets: dict[str, Any] = dataclasses.field(default_factory=dict)
     output_sets: list[str] = dataclasses.field(default_factory=list)
 
-    def take(self, event: dict[str, Any]) -> None:
+    def handle(self, event: dict[str, Any]) -> None:
         if steps := _PROGRESS.findall(event.get("progress", {}).get("stderr", "")):
             self.step = steps[-1].strip()[:160]
         if root := event.get("workspaceInfo", {}).get("localExecRoot"):
@@ -129,7 +129,7 @@ def _follow(
                     break
                 offset += len(line)
                 with contextlib.suppress(ValueError):
-                    events.take(json.loads(line))
+                    events.handle(json.loads(line))
         # Until its first event Bazel may be downloading itself, or waiting for another command, and says so there.
         report(events.step if offset else _last_line(log) or events.step)
 
@@ -173,4 +173,4 @@ def _failure(status: int, log: Path) -> XlaBenchError:
     # Any status but 1 is about the flags or the host, and would be the same for every commit.
     kind = BuildFailed if status == 1 and not advice else XlaBenchError
     ending = f"Bazel was killed by signal {-status}" if status < 0 else f"Bazel's exit status was {status}"
-    return kind(f"the build failed ({ending}).", "\n".join([error, *advice, f"The whole log: {log}"]))
+    return kind(f"the build failed ({ending}).", "\n".join([error, *advice, f"Full log: {log}"]))

@@ -13,7 +13,7 @@ _BUILD_COMMANDS = ("always", "common", "build")
 
 
 @dataclasses.dataclass(frozen=True)
-class Line:
+class RcLine:
     command: str
     config: str  # the part after the colon in "build:cuda"
     words: tuple[str, ...]
@@ -26,20 +26,20 @@ def format_line(*words: str) -> str:
     return " ".join(map(quote, words))
 
 
-def parse(text: str) -> list[Line]:
+def parse(text: str) -> list[RcLine]:
     lines = []
     for raw in re.sub(r"\\\r?\n", "", text).split("\n"):
         if words := [_unquote(word) for word in _WORD.findall(raw) if not word.startswith("#")]:
             command, _, config = words[0].partition(":")
-            lines.append(Line(command, config, tuple(words[1:])))
+            lines.append(RcLine(command, config, tuple(words[1:])))
     return lines
 
 
-def read(path: Path, workspace: Path, configured: str | None = None) -> list[Line]:
+def read(path: Path, workspace: Path, configured: str | None = None) -> list[RcLine]:
     """The file with its imports in place. `configured` stands in for the workspace's xla_configure.bazelrc."""
     seen: set[Path] = set()
 
-    def lines_of(file: Path, depth: int) -> Iterator[Line]:
+    def lines_of(file: Path, depth: int) -> Iterator[RcLine]:
         if file in seen or depth > _MAX_IMPORT_DEPTH:
             return
         seen.add(file)
@@ -60,11 +60,11 @@ def read_text(path: Path) -> str:
         return ""
 
 
-def defined_configs(lines: Sequence[Line]) -> set[str]:
+def defined_configs(lines: Sequence[RcLine]) -> set[str]:
     return {line.config for line in lines if line.config and line.command in _BUILD_COMMANDS}
 
 
-def build_flags(lines: Sequence[Line], extra: Sequence[str] = ()) -> list[str]:
+def build_flags(lines: Sequence[RcLine], extra: Sequence[str] = ()) -> list[str]:
     """What `bazel build EXTRA` is told, in Bazel's order: each --config is followed by what it stands for."""
     sections: dict[str, list[str]] = {}
     for commands in (("always", "common"), ("build",)):
@@ -85,7 +85,7 @@ def build_flags(lines: Sequence[Line], extra: Sequence[str] = ()) -> list[str]:
     return flags[::-1]
 
 
-def startup_flags(lines: Sequence[Line]) -> list[str]:
+def startup_flags(lines: Sequence[RcLine]) -> list[str]:
     return joined([word for line in lines if line.command == "startup" for word in line.words])
 
 

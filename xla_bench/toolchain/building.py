@@ -1,4 +1,4 @@
-"""From a configuration to a kept runner. Nothing is built twice."""
+"""Builds the runner for a configuration, unless the build cache has it."""
 
 import contextlib
 import dataclasses
@@ -15,15 +15,7 @@ from xla_bench.system.git import GitError, commit_of, git
 from xla_bench.system.places import cache_folder, cache_lock
 from xla_bench.system.redaction import redact
 from xla_bench.toolchain import bazelrc, kept, sources
-from xla_bench.toolchain.bazel import (
-    Bazel,
-    download_bazel,
-    download_path,
-    find_bazel,
-    is_release,
-    named_bazel,
-    pinned_version,
-)
+from xla_bench.toolchain import bazel
 from xla_bench.toolchain.bazel_command import (
     BuildOptions,
     build_command,
@@ -34,11 +26,11 @@ from xla_bench.toolchain.bazel_command import (
 from xla_bench.toolchain.bazel_run import BuildFailed, run_build
 from xla_bench.toolchain.checks import check_checkout, rc_lines
 from xla_bench.toolchain.configuration import Configuration, digest, is_xla
-from xla_bench.toolchain.findings import Findings
+from xla_bench.toolchain.diagnostics import Diagnostics
 from xla_bench.toolchain.kept import Build
 from xla_bench.toolchain.tree_state import TreeState, tree_state
 
-Report = Callable[[str], None]
+Callback = Callable[[str], None]
 
 # XLA imports these if they exist. Git does not track them, so a commit in our own work tree has neither.
 _PERSONAL_RC_FILES = (".bazelrc.user", ".tf_configure.bazelrc")
@@ -53,39 +45,39 @@ class CurrentRunner:
 
 
 def build_configured(
-    configuration: Configuration, report: Report, warn: Report, options: BuildOptions = _DEFAULT_OPTIONS
+    configuration: Configuration, report: Callback, warn: Callback, options: BuildOptions = _DEFAULT_OPTIONS
 ) -> Build:
     """The runner of the configured checkout or ref as it is now, which `run` uses from here on."""
     if checkout := configuration.checkout:
         if not is_xla(checkout):
             raise InputError(f"the checkout {checkout} is gone.", "Name another: xla-bench configure --xla_dir=DIR")
-        with _one_build_in(checkout, report):
+        with _lock_tree(checkout, report):
             state = tree_state(checkout)
-            build = _kept(configuration, state, checkout, options) or _build(
+            build = _cached(configuration, state, checkout, options) or _build(
                 configuration, state, checkout, options, report, warn
             )
     else:
         build = runner_for_ref(configuration, configuration.ref or "", report, warn, options)
-    kept.remember(configuration.id, build, options)
+    kept.select(configuration.id, build, options)
     return build
 
 
-def rebuild_current(configuration: Configuration, report: Report, warn: Report) -> Build:
+def rebuild_current(configuration: Configuration, report: Callback, warn: Callback) -> Build:
     """With the Bazel flags of the last build, so that the new runner differs from it in its sources only."""
     return build_configured(configuration, report, warn, kept.last_options(configuration.id))
 
 
 def runner_for_ref(
-    configuration: Configuration, ref: str, report: Report, warn: Report, options: BuildOptions = _DEFAULT_OPTIONS
+    configuration: Configuration, ref: str, report: Callback, warn: Callback, options: BuildOptions = _DEFAULT_OPTIONS
 ) -> Build:
     """The runner of any commit, built if need be. Raises BuildFailed if it is the commit that is at fault."""
     repository, ref = sources.locate(configuration.repository, ref)
     report(f"fetching {ref}")
     state = TreeState(sources.resolve(repository, ref, warn), None)
-    if build := _kept(configuration, state, None, options):
+    if build := _cached(configuration, state, None, options):
         return build
-    with _one_build_in(sources.work_tree(repository), report):
-        if build := _kept(configuration, state, None, options):
+    with _lock_tree(sources.work_tree(repository), report):
+        if build := _cached(configuration, state, None, options):
             return build
         _check_disk(configuration, sources.work_tree(repository), options, lambda _: None)
         report(f"checking out {state.commit}")
@@ -115,7 +107,7 @@ def planned_commands(configuration: Configuration, options: BuildOptions) -> lis
     """What `build_configured` would run, for a shell. Changes nothing and uses no network."""
     folder = configuration.checkout or sources.work_tree(configuration.repository)
     commands = [["cd", str(folder)]]
-    version = pinned_version(folder)
+    version = bazel.pinned_version(folder)
     if configuration.ref:
         commands = [
             ["git", "init", str(folder)],
@@ -125,14 +117,14 @@ def planned_commands(configuration: Configuration, options: BuildOptions) -> lis
             ["cp", str(configuration.rc_path), bazelrc.CONFIGURED_RC],
         ]
         version = version or (sources.PINNED_BAZEL_VERSION if configuration.ref == sources.PINNED_COMMIT else None)
-    bazel = named_bazel(options.bazel, folder) if options.bazel else find_bazel(version, folder)
-    notes = [] if bazel or not version else [f"# Bazel {version} is first downloaded to {download_path(version)}"]
+    found = bazel.named_bazel(options.bazel, folder) if options.bazel else bazel.find_bazel(version, folder)
+    notes = [] if found or not version else [f"# Bazel {version} is first downloaded to {bazel.download_path(version)}"]
     lines = rc_lines(folder, configuration.rc)
-    commands.append(build_command(bazel or Bazel("bazel", version), options.bazel_flags, lines))
+    commands.append(build_command(found or bazel.Bazel("bazel", version), options.bazel_flags, lines))
     return [*notes, *(shlex.join(map(redact, command)) for command in commands)]
 
 
-def _kept(configuration: Configuration, state: TreeState, checkout: Path | None, options: BuildOptions) -> Build | None:
+def _cached(configuration: Configuration, state: TreeState, checkout: Path | None, options: BuildOptions) -> Build | None:
     build_id = _build_id(configuration, state, checkout, output_flags(options.bazel_flags))
     return None if options.force else kept.find_build(build_id)
 
@@ -155,7 +147,7 @@ def _build_id(configuration: Configuration, state: TreeState, checkout: Path | N
 
 
 def _build(
-    configuration: Configuration, state: TreeState, tree: Path, options: BuildOptions, report: Report, warn: Report
+    configuration: Configuration, state: TreeState, tree: Path, options: BuildOptions, report: Callback, warn: Callback
 ) -> Build:
     is_users = tree == configuration.checkout
     flags = output_flags(options.bazel_flags)
@@ -164,17 +156,17 @@ def _build(
     _check_sources(configuration, tree, options, warn)
     if bazelrc.read_text(tree / bazelrc.CONFIGURED_RC) != configuration.rc:
         write_whole(tree / bazelrc.CONFIGURED_RC, configuration.rc)
-    bazel = _bazel_for(tree, options, report, warn)
+    chosen = _bazel_for(tree, options, report, warn)
     log = cache_folder() / "logs" / f"{build_id}.log"
 
     def attempt(*more_flags: str) -> Path:
-        command = build_command(bazel, [*options.bazel_flags, *more_flags], rc_lines(tree, configuration.rc))
-        return run_build(command, tree, bazel.environment(), log, report)
+        command = build_command(chosen, [*options.bazel_flags, *more_flags], rc_lines(tree, configuration.rc))
+        return run_build(command, tree, chosen.environment(), log, report)
 
     try:
         built = attempt()
     except BuildFailed as failure:
-        # An old commit meets a newer compiler's warnings, and nobody can mend that commit.
+        # A newer compiler warns about an old commit, and nobody can fix that commit.
         if is_users or "-Werror" not in failure.remedy:
             raise
         warn(f"a warning stopped the build of {state.commit}, so it is built again with -Wno-error.")
@@ -196,38 +188,38 @@ def _build(
         bazel_flags=flags,
         created=time.time(),
     )
-    report("keeping the runner")
-    kept.keep(build, built)
+    report("copying the runner to the cache")
+    kept.store(build, built)
     return build
 
 
-def _check_disk(configuration: Configuration, tree: Path, options: BuildOptions, warn: Report) -> None:
+def _check_disk(configuration: Configuration, tree: Path, options: BuildOptions, warn: Callback) -> None:
     bazel_output = tree / output_root(options.bazel_flags, rc_lines(tree, configuration.rc))
     check_disk(bazel_output, configuration.backend, options.min_free_bytes, warn)
 
 
-def _check_sources(configuration: Configuration, tree: Path, options: BuildOptions, warn: Report) -> None:
-    findings = Findings()
-    check_checkout(tree, configuration.rc, findings, options.bazel_flags)
-    for warning in findings.warnings:
+def _check_sources(configuration: Configuration, tree: Path, options: BuildOptions, warn: Callback) -> None:
+    diagnostics = Diagnostics()
+    check_checkout(tree, configuration.rc, diagnostics, options.bazel_flags)
+    for warning in diagnostics.warnings:
         warn(warning)
     try:
-        findings.raise_problems("it was not started")
+        diagnostics.raise_errors("it was not started")
     except InputError as error:
         raise error if tree == configuration.checkout else BuildFailed(error.cause, error.remedy) from None
 
 
-def _bazel_for(tree: Path, options: BuildOptions, report: Report, warn: Report) -> Bazel:
-    version = pinned_version(tree)
+def _bazel_for(tree: Path, options: BuildOptions, report: Callback, warn: Callback) -> bazel.Bazel:
+    version = bazel.pinned_version(tree)
     if not options.bazel:
-        return find_bazel(version, tree) or download_bazel(version, report)
-    bazel = named_bazel(options.bazel, tree)
-    if not is_release(bazel, version):
-        warn(f"{bazel.path} is Bazel {bazel.version}, but the checkout pins {version}.")
-    return bazel
+        return bazel.find_bazel(version, tree) or bazel.download_bazel(version, report)
+    named = bazel.named_bazel(options.bazel, tree)
+    if not bazel.is_release(named, version):
+        warn(f"{named.path} is Bazel {named.version}, but the checkout pins {version}.")
+    return named
 
 
-def _one_build_in(tree: Path, report: Report) -> contextlib.AbstractContextManager[object]:
+def _lock_tree(tree: Path, report: Callback) -> contextlib.AbstractContextManager[object]:
     return cache_lock(f"tree-{digest(str(tree))}", on_wait=lambda: report(f"waiting for another build in {tree}"))
 
 

@@ -1,4 +1,4 @@
-"""Finding the host's C++ compilers, and asking them what they are."""
+"""Finds the host's C++ compilers and their versions."""
 
 import dataclasses
 import os
@@ -6,8 +6,8 @@ import re
 import shutil
 from pathlib import Path
 
-from xla_bench.system.processes import capture
-from xla_bench.toolchain.findings import Findings
+from xla_bench.system.processes import capture, programs_on_path
+from xla_bench.toolchain.diagnostics import Diagnostics
 
 # The oldest clang that XLA's CUDA rules know, and the oldest gcc with a whole C++17 library.
 OLDEST_SUPPORTED = {"clang": 14, "gcc": 9}
@@ -18,7 +18,7 @@ _VERSION_MACROS = {"clang": "__clang_major__", "gcc": "__GNUC__"}
 class Compiler:
     kind: str  # clang or gcc
     path: str
-    major_version: int | None  # None if it does not answer as a compiler of that kind
+    major_version: int | None  # None if it is not a working compiler of that kind
 
     def __str__(self) -> str:
         return f"{self.kind} {self.major_version or 'of unknown version'} at {self.path}"
@@ -39,19 +39,19 @@ def find_compiler(kind: str, path: str | None = None) -> Compiler | None:
     return Compiler(kind, real, int(words[-1]) if is_number else None)
 
 
-def require_compiler(kind: str, path: str | None, findings: Findings) -> Compiler | None:
-    """The compiler, if it can build XLA. If not, `findings` says why."""
+def require_compiler(kind: str, path: str | None, diagnostics: Diagnostics) -> Compiler | None:
+    """The compiler, if it can build XLA. If not, `diagnostics` says why."""
     compiler = find_compiler(kind, path)
     remedy = f"Install {kind} {OLDEST_SUPPORTED[kind]} or later, or name one with --{kind}_path=PATH."
     if compiler is None:
-        findings.problem(f"--{kind}_path: {path} is not a program." if path else f"{kind} is not on PATH.", remedy)
+        diagnostics.error(f"--{kind}_path: {path} is not a program." if path else f"{kind} is not on PATH.", remedy)
     elif compiler.major_version is None:
-        findings.problem(f"{compiler.path} does not answer as {kind} does.", remedy)
+        diagnostics.error(f"{compiler.path} is not a working {kind}.", remedy)
     elif compiler.major_version < OLDEST_SUPPORTED[kind]:
-        findings.problem(f"{compiler} is too old for XLA.", remedy)
-    elif complaint := _cannot_compile_cpp17(compiler):
-        findings.problem(
-            f"{compiler} cannot compile C++17: {complaint}",
+        diagnostics.error(f"{compiler} is too old for XLA.", remedy)
+    elif error := _cannot_compile_cpp17(compiler):
+        diagnostics.error(
+            f"{compiler} cannot compile C++17: {error}",
             "Install the C++ compiler and its standard library (on Debian and Ubuntu: apt-get install g++).",
         )
     else:
@@ -64,17 +64,11 @@ def _cannot_compile_cpp17(compiler: Compiler) -> str | None:
     return done.failure and next((line[:300] for line in done.stderr.splitlines() if "error" in line), done.failure)
 
 
-def _newest_numbered(kind: str) -> str | None:
-    numbered = [
-        (int(match.group(1)), str(program))
-        for folder in os.get_exec_path()
-        for program in Path(folder).glob(f"{kind}-[0-9]*")
-        if (match := re.fullmatch(rf"{kind}-(\d+)", program.name)) and os.access(program, os.X_OK)
-    ]
-    return max(numbered, key=lambda entry: entry[0])[1] if numbered else None
+def _newest_numbered(kind: str) -> Path | None:
+    numbered = [path for path in programs_on_path(f"{kind}-*") if re.fullmatch(rf"{kind}-\d+", path.name)]
+    return max(numbered, key=lambda path: int(path.name.rpartition("-")[2]), default=None)
 
 
 def _behind_ccache(kind: str, link: Path) -> Compiler | None:
-    namesakes = (shutil.which(link.name, path=folder) for folder in os.get_exec_path())
-    real = next((path for path in namesakes if path and Path(path).resolve().name != "ccache"), None)
-    return find_compiler(kind, real) if real else None
+    real = next((path for path in programs_on_path(link.name) if path.resolve().name != "ccache"), None)
+    return find_compiler(kind, str(real)) if real else None

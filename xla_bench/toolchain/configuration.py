@@ -37,7 +37,7 @@ class Configuration:
 
 
 def saved_configuration() -> Configuration | None:
-    """With the rc file as it is now, for people edit it, and XLA's own configure.py writes it too."""
+    """Reads the rc file again, because people edit it and XLA's own configure.py writes it too."""
     path = configuration_folder() / _FILE_NAME
     if not path.exists():
         return None

@@ -1,4 +1,4 @@
-"""From the user's options to a configuration that means what XLA's own configure.py would write."""
+"""Turns the flags of `configure` into a bazelrc equivalent to the one from XLA's own configure.py."""
 
 import dataclasses
 import os
@@ -15,98 +15,98 @@ from xla_bench.toolchain.checks import check_checkout, cuda_version, rc_lines
 from xla_bench.toolchain.compilers import Compiler, find_compiler, require_compiler
 from xla_bench.toolchain.configuration import Configuration, is_xla
 from xla_bench.toolchain.cuda import cuda_lines
-from xla_bench.toolchain.findings import Findings
-from xla_bench.toolchain.options import Options
+from xla_bench.toolchain.diagnostics import Diagnostics
+from xla_bench.toolchain.options import ConfigureOptions
 from xla_bench.toolchain.rocm import downloads_of, rocm_lines
 
 _FETCHED_CLANG_VERSION = 18
 _TAGS_LEFT_OUT = {"cpu": ["gpu"], "cuda": ["rocm-only", "oneapi-only"], "rocm": ["cuda-only", "oneapi-only"]}
 
 
-def configure(options: Options, findings: Findings) -> Configuration:
-    """Writes nothing and uses no network. The result is good only if `findings` has no problem."""
-    _check_request(options, findings)
-    repository, ref = _choose_source(options, findings)
+def configure(options: ConfigureOptions, diagnostics: Diagnostics) -> Configuration:
+    """Writes nothing and uses no network. The result is valid only if `diagnostics` has no error."""
+    _check_options(options, diagnostics)
+    repository, ref = _choose_source(options, diagnostics)
     checkout = Path(repository) if options.xla_dir and not ref and is_xla(Path(repository)) else None
-    compiler = _host_compiler(options, findings)
-    lines = _compiler_lines(options, compiler, findings)
+    compiler = _host_compiler(options, diagnostics)
+    lines = _compiler_lines(options, compiler, diagnostics)
     is_pinned = ref == sources.PINNED_COMMIT
     if options.backend == "cuda":
         version = sources.PINNED_CUDA_VERSION if is_pinned else None
         if checkout:
             version = cuda_version(bazelrc.build_flags(rc_lines(checkout, ""), ["--config=cuda"]))
-        lines += cuda_lines(options, compiler if options.host_compiler == "clang" else None, version, findings)
+        lines += cuda_lines(options, compiler if options.host_compiler == "clang" else None, version, diagnostics)
     elif options.backend == "rocm":
-        lines += rocm_lines(options, downloads_of(checkout) if checkout else sources.PINNED_ROCM_DOWNLOADS, findings)
+        lines += rocm_lines(options, downloads_of(checkout) if checkout else sources.PINNED_ROCM_DOWNLOADS, diagnostics)
         if compiler and compiler.kind == "clang":
             # Again, because some of XLA's ROCm configs name a clang of their own.
             lines.append(format_line("build", "--action_env", f"CLANG_COMPILER_PATH={compiler.path}"))
-    lines += _common_lines(options, compiler, _may_use_bazel_9(checkout, ref), findings)
+    lines += _common_lines(options, compiler, _may_use_bazel_9(checkout, ref), diagnostics)
     if broken := next((line for line in lines if not line.isprintable()), None):
-        findings.problem(f"a bazelrc cannot hold a line break or control character: {broken!r}", "Take it out.")
+        diagnostics.error(f"a bazelrc cannot hold a line break or control character: {broken!r}", "Remove it.")
     rc = "\n".join(["# Written by xla-bench configure.", *lines, ""])
     if checkout:
-        check_checkout(checkout, rc, findings)
+        check_checkout(checkout, rc, diagnostics)
     return Configuration(backend=options.backend, repository=repository, ref=ref, rc=rc)
 
 
-def _check_request(options: Options, findings: Findings) -> None:
+def _check_options(options: ConfigureOptions, diagnostics: Diagnostics) -> None:
     if options.backend == "sycl":
-        findings.problem("hlo_runner_main has no SYCL platform.", "Use --backend=CPU, CUDA or ROCM.")
+        diagnostics.error("hlo_runner_main has no SYCL platform.", "Use --backend=CPU, CUDA or ROCM.")
     if options.os == "darwin" and options.backend in ("cuda", "rocm"):
-        findings.problem(f"macOS has no {options.backend.upper()}.", "Use --backend=CPU, or configure on Linux.")
+        diagnostics.error(f"macOS has no {options.backend.upper()}.", "Use --backend=CPU, or configure on Linux.")
     for field in dataclasses.fields(options):
         backend = "rocm" if "rocm" in field.name else "cuda" if "cud" in field.name or "nccl" in field.name else None
         if backend and backend != options.backend and getattr(options, field.name) != field.default:
-            findings.warn(f"--{field.name} has no effect on this backend.", f"It is for --backend={backend.upper()}.")
+            diagnostics.warn(f"--{field.name} has no effect on this backend.", f"It is for --backend={backend.upper()}.")
     unused = "gcc_path" if options.host_compiler == "clang" else "clang_path"
     if getattr(options, unused):
-        findings.warn(f"--{unused} has no effect.", f"To use it, add --host_compiler={unused.partition('_')[0]}.")
+        diagnostics.warn(f"--{unused} has no effect.", f"To use it, add --host_compiler={unused.partition('_')[0]}.")
 
 
-def _choose_source(options: Options, findings: Findings) -> tuple[str, str | None]:
+def _choose_source(options: ConfigureOptions, diagnostics: Diagnostics) -> tuple[str, str | None]:
     repository = options.xla_repo or sources.UPSTREAM
     if options.xla_repo and os.access(Path(repository).expanduser(), os.F_OK):
         repository = str(Path(repository).expanduser().resolve())
     if options.xla_dir:
         repository = str(Path(options.xla_dir).expanduser().resolve())
         if options.xla_repo:
-            findings.problem("--xla_dir and --xla_repo both say where XLA is.", "Drop one of the two.")
+            diagnostics.error("--xla_dir and --xla_repo both say where XLA is.", "Remove one of them.")
         if not is_xla(Path(repository)):
             what = "is not an XLA checkout (no WORKSPACE beside an xla/ folder)"
-            findings.problem(
+            diagnostics.error(
                 f"--xla_dir: {options.xla_dir} {what if Path(repository).exists() else 'does not exist'}.",
                 "Name the top folder of your clone, or leave the flag out and `build` fetches XLA.",
             )
             return repository, None
         if not options.xla_ref:
-            findings.fact("XLA", repository)
+            diagnostics.note("XLA", repository)
             return repository, None
     ref = options.xla_ref or ("HEAD" if options.xla_repo else sources.PINNED_COMMIT)
     try:
         repository, ref = sources.locate(repository, ref)
     except XlaBenchError as error:
-        findings.problem(f"--xla_ref: {error.cause}", error.remedy)
+        diagnostics.error(f"--xla_ref: {error.cause}", error.remedy)
     if not shutil.which("git"):
-        findings.warn("git is not on PATH, and `build` needs it to fetch XLA.", "Install git, or use --xla_dir=DIR.")
-    findings.fact("XLA", f"{ref} of {redact(repository)}, which `build` fetches")
+        diagnostics.warn("git is not on PATH, and `build` needs it to fetch XLA.", "Install git, or use --xla_dir=DIR.")
+    diagnostics.note("XLA", f"{ref} of {redact(repository)}, which `build` fetches")
     return repository, ref
 
 
-def _host_compiler(options: Options, findings: Findings) -> Compiler | None:
+def _host_compiler(options: ConfigureOptions, diagnostics: Diagnostics) -> Compiler | None:
     """None where XLA's build fetches a clang of its own."""
     if options.host_compiler == "gcc":
-        compiler = require_compiler("gcc", options.gcc_path, findings)
+        compiler = require_compiler("gcc", options.gcc_path, diagnostics)
     elif options.clang_path or options.os != "linux" or (options.backend == "rocm" and find_compiler("clang")):
-        compiler = require_compiler("clang", options.clang_path, findings)
+        compiler = require_compiler("clang", options.clang_path, diagnostics)
     else:
-        findings.fact("host compiler", "clang, fetched by Bazel")
+        diagnostics.note("host compiler", "clang, fetched by Bazel")
         return None
-    findings.fact("host compiler", str(compiler))
+    diagnostics.note("host compiler", str(compiler))
     return compiler
 
 
-def _compiler_lines(options: Options, compiler: Compiler | None, findings: Findings) -> list[str]:
+def _compiler_lines(options: ConfigureOptions, compiler: Compiler | None, diagnostics: Diagnostics) -> list[str]:
     if options.host_compiler == "gcc":
         return [format_line("build", "--action_env", f"GCC_HOST_COMPILER_PATH={compiler.path}")] if compiler else []
     lines = []
@@ -123,9 +123,9 @@ def _compiler_lines(options: Options, compiler: Compiler | None, findings: Findi
         if lld:
             lines.append(format_line("build", "--linkopt", f"--ld-path={Path(lld).absolute()}"))
         elif options.lld_path:
-            findings.problem(f"--lld_path: {options.lld_path} is not a program.", "Install lld, or leave the flag out.")
+            diagnostics.error(f"--lld_path: {options.lld_path} is not a program.", "Install lld, or leave the flag out.")
         elif compiler and options.cuda_compiler == "clang" and not Path(compiler.path).with_name("ld.lld").exists():
-            findings.warn("--cuda_compiler=clang links with lld, and ld.lld was not found.", "Install lld.")
+            diagnostics.warn("--cuda_compiler=clang links with lld, and ld.lld was not found.", "Install lld.")
     return lines
 
 
@@ -135,10 +135,10 @@ def _may_use_bazel_9(checkout: Path | None, ref: str | None) -> bool:
     return ref != sources.PINNED_COMMIT
 
 
-def _common_lines(options: Options, compiler: Compiler | None, for_bazel_9: bool, findings: Findings) -> list[str]:
+def _common_lines(options: ConfigureOptions, compiler: Compiler | None, for_bazel_9: bool, diagnostics: Diagnostics) -> list[str]:
     python = shutil.which(str(Path(options.python_bin_path).expanduser()))
     if not python:
-        findings.problem(f"--python_bin_path: {options.python_bin_path} is not a program.", "Name a Python 3.")
+        diagnostics.error(f"--python_bin_path: {options.python_bin_path} is not a program.", "Name a Python 3.")
     python = str(Path(python or options.python_bin_path).absolute())
     library_path = os.environ.get("LD_LIBRARY_PATH") if options.ld_library_path is None else options.ld_library_path
     copts = list(options.compiler_options)

@@ -7,8 +7,8 @@ from pathlib import Path
 from xla_bench.devices.gpus import driver_versions, find_accelerators
 from xla_bench.toolchain.bazelrc import format_line, read_text
 from xla_bench.toolchain.compilers import Compiler
-from xla_bench.toolchain.findings import Findings
-from xla_bench.toolchain.options import Options
+from xla_bench.toolchain.diagnostics import Diagnostics
+from xla_bench.toolchain.options import ConfigureOptions
 
 Release = tuple[int, int]
 
@@ -33,31 +33,31 @@ _LAST_OF_MAJOR = {11: "11.8", 12: "12.9.1"}
 _CAPABILITY = re.compile(r"(\d{1,2})\.(\d)|(?:sm|compute)_(\d{2,3})[af]?")
 
 
-def cuda_lines(options: Options, clang: Compiler | None, default_version: str | None, findings: Findings) -> list[str]:
-    """`default_version` is the CUDA that the checkout downloads when it is told nothing, if that is known."""
+def cuda_lines(options: ConfigureOptions, clang: Compiler | None, default_version: str | None, diagnostics: Diagnostics) -> list[str]:
+    """`default_version` is the CUDA that the checkout downloads by default, if that is known."""
     if options.cuda_compiler == "clang" and options.host_compiler == "gcc":
-        findings.problem(
+        diagnostics.error(
             "--cuda_compiler=clang cannot work with --host_compiler=gcc.",
             "Use --cuda_compiler=nvcc with gcc, or --host_compiler=clang.",
         )
     variables = {
-        "HERMETIC_CUDA_VERSION": _checked_version("--cuda_version", options.cuda_version, findings),
-        "HERMETIC_CUDNN_VERSION": _checked_version("--cudnn_version", options.cudnn_version, findings),
-        "LOCAL_CUDA_PATH": _checked_folder("--local_cuda_path", options.local_cuda_path, findings),
-        "LOCAL_CUDNN_PATH": _checked_folder("--local_cudnn_path", options.local_cudnn_path, findings),
-        "LOCAL_NCCL_PATH": _checked_folder("--local_nccl_path", options.local_nccl_path, findings),
+        "HERMETIC_CUDA_VERSION": _checked_version("--cuda_version", options.cuda_version, diagnostics),
+        "HERMETIC_CUDNN_VERSION": _checked_version("--cudnn_version", options.cudnn_version, diagnostics),
+        "LOCAL_CUDA_PATH": _checked_folder("--local_cuda_path", options.local_cuda_path, diagnostics),
+        "LOCAL_CUDNN_PATH": _checked_folder("--local_cudnn_path", options.local_cudnn_path, diagnostics),
+        "LOCAL_NCCL_PATH": _checked_folder("--local_nccl_path", options.local_nccl_path, diagnostics),
     }
     local = variables["LOCAL_CUDA_PATH"]
     version = installed_version(Path(local)) if local else variables["HERMETIC_CUDA_VERSION"] or default_version
     device_clang = clang if options.cuda_compiler == "clang" else None
-    capabilities = options.cuda_compute_capabilities or _detected() or _defaults(version, device_clang, findings)
-    _check_release(None if local else variables["HERMETIC_CUDA_VERSION"], findings)
-    check_capabilities(capabilities, version, findings)
-    _check_clang(capabilities, device_clang, findings)
-    _check_driver(version, findings)
-    findings.fact("CUDA", f"{version or 'of unknown version'}, " + (f"at {local}" if local else "fetched by Bazel"))
-    findings.fact("capabilities", ",".join(capabilities))
-    findings.fact("NCCL", "yes" if options.nccl else "no")
+    capabilities = options.cuda_compute_capabilities or _detect_capabilities() or _default_capabilities(version, device_clang, diagnostics)
+    _check_release(None if local else variables["HERMETIC_CUDA_VERSION"], diagnostics)
+    check_capabilities(capabilities, version, diagnostics)
+    _check_clang(capabilities, device_clang, diagnostics)
+    _check_driver(version, diagnostics)
+    diagnostics.note("CUDA", f"{version or 'of unknown version'}, " + (f"at {local}" if local else "fetched by Bazel"))
+    diagnostics.note("capabilities", ",".join(capabilities))
+    diagnostics.note("NCCL", "yes" if options.nccl else "no")
 
     variables[CAPABILITIES_VARIABLE] = ",".join(capabilities)
     lines = [format_line("build", "--config", _config_name(options, clang))]
@@ -70,32 +70,32 @@ def cuda_lines(options: Options, clang: Compiler | None, default_version: str | 
     return lines if options.nccl else [*lines, "build --config nonccl"]
 
 
-def check_capabilities(capabilities: Sequence[str], version: str | None, findings: Findings) -> None:
+def check_capabilities(capabilities: Sequence[str], version: str | None, diagnostics: Diagnostics) -> None:
     release = _release(version)
     if release and release < _OLDEST_CUDA:
-        findings.problem(f"CUDA {version} is too old for XLA.", f"Use --cuda_version={_LAST_OF_MAJOR[12]} or later.")
+        diagnostics.error(f"CUDA {version} is too old for XLA.", f"Use --cuda_version={_LAST_OF_MAJOR[12]} or later.")
         return
     for capability in capabilities:
         number = _number(capability)
         if number is None:
-            findings.problem(
+            diagnostics.error(
                 f"{capability!r} is not a compute capability.",
                 "Write --cuda_compute_capabilities=8.0,9.0, or sm_80,compute_90.",
             )
         elif number not in _FIRST_CUDA:
-            report = findings.problem if release and release <= _NEWEST_KNOWN_CUDA else findings.warn
+            report = diagnostics.error if release and release <= _NEWEST_KNOWN_CUDA else diagnostics.warn
             report(
                 f"no CUDA up to {_dotted(_NEWEST_KNOWN_CUDA)} has compute capability {capability}.",
                 "See your GPU's with: nvidia-smi --query-gpu=compute_cap --format=csv",
             )
         elif release and release < _FIRST_CUDA[number]:
-            findings.problem(
+            diagnostics.error(
                 f"CUDA {version} lacks compute capability {capability}, which came in {_dotted(_FIRST_CUDA[number])}.",
                 f"Use --cuda_version={_dotted(_FIRST_CUDA[number])}.0 or later, or other --cuda_compute_capabilities.",
             )
         elif release and number in _DROPPED_IN_CUDA and release >= _DROPPED_IN_CUDA[number]:
             major = _DROPPED_IN_CUDA[number][0]
-            findings.problem(
+            diagnostics.error(
                 f"CUDA {version} lacks compute capability {capability}, which CUDA {major} dropped.",
                 f"Use --cuda_version={_LAST_OF_MAJOR[major - 1]}, or other --cuda_compute_capabilities.",
             )
@@ -108,7 +108,7 @@ def installed_version(folder: Path) -> str | None:
     return f"{macro.group(1)}.{int(macro.group(2))}" if macro else None
 
 
-def _config_name(options: Options, clang: Compiler | None) -> str:
+def _config_name(options: ConfigureOptions, clang: Compiler | None) -> str:
     if options.host_compiler == "gcc":
         return "cuda"
     if options.cuda_compiler == "clang":
@@ -116,7 +116,7 @@ def _config_name(options: Options, clang: Compiler | None) -> str:
     return "cuda_nvcc_clang_local" if clang else "cuda_nvcc"
 
 
-def _detected() -> list[str]:
+def _detect_capabilities() -> list[str]:
     found = {_number(device.architecture or "") for device in find_accelerators() if device.backend == "cuda"}
     numbers = sorted(number for number in found if number)
     # XLA's rules give PTX to the last x.y in text order, where 10.0 comes before 9.0.
@@ -125,7 +125,7 @@ def _detected() -> list[str]:
     return [f"{number // 10}.{number % 10}" for number in numbers]
 
 
-def _defaults(version: str | None, clang: Compiler | None, findings: Findings) -> list[str]:
+def _default_capabilities(version: str | None, clang: Compiler | None, diagnostics: Diagnostics) -> list[str]:
     release = max(_release(version) or _NEWEST_KNOWN_CUDA, _OLDEST_CUDA)
     clang_version = clang.major_version if clang else None
     capabilities = _with_ptx_for_newest(
@@ -135,9 +135,9 @@ def _defaults(version: str | None, clang: Compiler | None, findings: Findings) -
             if _FIRST_CUDA[number] <= release and not (clang_version and clang_version < _FIRST_CLANG.get(number, 0))
         ]
     )
-    findings.warn(
+    diagnostics.warn(
         f"no NVIDIA GPU was found, so the build is for a default list: {','.join(capabilities)}.",
-        "It is faster for just the GPUs that you will run on: --cuda_compute_capabilities=9.0",
+        "For a faster build, name only the GPUs that you use: --cuda_compute_capabilities=9.0",
     )
     return capabilities
 
@@ -146,54 +146,54 @@ def _with_ptx_for_newest(numbers: list[int]) -> list[str]:
     return [*(f"sm_{number}" for number in numbers[:-1]), f"compute_{numbers[-1]}"]
 
 
-def _check_release(version: str | None, findings: Findings) -> None:
+def _check_release(version: str | None, diagnostics: Diagnostics) -> None:
     if not (release := _release(version)):
         return
     last = _release(_LAST_OF_MAJOR.get(release[0]))
     if release in _NEVER_RELEASED or (last and release > last):
-        findings.problem(f"NVIDIA released no CUDA {version}.", f"Use --cuda_version={_LAST_OF_MAJOR[release[0]]}.")
+        diagnostics.error(f"NVIDIA released no CUDA {version}.", f"Use --cuda_version={_LAST_OF_MAJOR[release[0]]}.")
     elif release > _NEWEST_KNOWN_CUDA:
-        findings.warn(
-            f"CUDA {version} is newer than {_dotted(_NEWEST_KNOWN_CUDA)}, the newest that is known here.",
+        diagnostics.warn(
+            f"CUDA {version} is newer than {_dotted(_NEWEST_KNOWN_CUDA)}, the newest that xla-bench knows.",
             "Check that it exists: the build stops at its start if XLA cannot fetch it.",
         )
 
 
-def _check_clang(capabilities: Sequence[str], clang: Compiler | None, findings: Findings) -> None:
+def _check_clang(capabilities: Sequence[str], clang: Compiler | None, diagnostics: Diagnostics) -> None:
     for capability in capabilities:
         needed = _FIRST_CLANG.get(_number(capability) or 0, 0)
         if clang and clang.major_version and clang.major_version < needed:
-            findings.problem(
+            diagnostics.error(
                 f"{clang} cannot compile for capability {capability}.",
                 f"Use clang {needed} or later, or --cuda_compiler=nvcc.",
             )
 
 
-def _check_driver(version: str | None, findings: Findings) -> None:
+def _check_driver(version: str | None, diagnostics: Diagnostics) -> None:
     release, driver = _release(version), driver_versions().get("nvidia", "")
     branch = int(driver.partition(".")[0]) if driver.partition(".")[0].isdecimal() else None
     if release and branch and branch < _OLDEST_DRIVER.get(release[0], 0):
         # Only a warning: the runner may be meant for another host.
-        findings.warn(
+        diagnostics.warn(
             f"CUDA {version} needs driver {_OLDEST_DRIVER[release[0]]} or later, and this host has {driver}: "
             "the runner will build, but not start here.",
             f"Update the driver, or use --cuda_version={_LAST_OF_MAJOR[12 if branch >= _OLDEST_DRIVER[12] else 11]}.",
         )
 
 
-def _checked_version(flag: str, version: str | None, findings: Findings) -> str | None:
+def _checked_version(flag: str, version: str | None, diagnostics: Diagnostics) -> str | None:
     if version and not re.fullmatch(r"\d{1,4}(\.\d{1,4}){1,3}", version):
-        findings.problem(f"{flag}: {version!r} is not a version.", "Write its numbers in full, such as 12.9.1.")
+        diagnostics.error(f"{flag}: {version!r} is not a version.", "Write its numbers in full, such as 12.9.1.")
         return None
     return version
 
 
-def _checked_folder(flag: str, path: str | None, findings: Findings) -> str | None:
+def _checked_folder(flag: str, path: str | None, diagnostics: Diagnostics) -> str | None:
     if not path:
         return None
     folder = Path(path).expanduser().absolute()
     if not folder.is_dir():
-        findings.problem(f"{flag}: {path} is not a folder.", "Correct it, or leave it out and Bazel fetches a copy.")
+        diagnostics.error(f"{flag}: {path} is not a folder.", "Correct it, or leave it out and Bazel fetches a copy.")
     return str(folder)
 
 

@@ -1,29 +1,31 @@
-"""Runners that have been built, each kept with all that it needs to run, apart from Bazel's output."""
+"""The build cache: each runner with all that it needs to run, outside Bazel's output."""
 
-import contextlib
-import dataclasses
-import hashlib
 import json
+from typing import TypeVar
+import contextlib
+import hashlib
 import os
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
-from xla_bench.system.files import write_error, write_whole
+import msgspec
+
+from xla_bench.system.files import replacing, write_error, write_whole
 from xla_bench.system.places import cache_folder, cache_lock
 from xla_bench.system.redaction import redact
 from xla_bench.toolchain.bazel_command import BuildOptions
 from xla_bench.toolchain.bazelrc import read_text
 from xla_bench.toolchain.checks import RUNNER_PACKAGE
 
+_Stored = TypeVar("_Stored")
+
 _RECORD = "build.json"
 # As deep as in bazel-bin, because the binary finds its libraries at ../../../_solib_*.
 _RUNNER = Path("bin", RUNNER_PACKAGE, "hlo_runner_main")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Build:
+class Build(msgspec.Struct, frozen=True, kw_only=True):
     id: str  # a digest of everything that went into it
     backend: str
     commit: str | None
@@ -56,8 +58,20 @@ class Build:
             os.utime(self.folder / _RECORD)
 
     def size(self) -> int:
-        """Of its files, some of which it shares with other builds."""
-        return sum({status.st_ino: status.st_size for status in _file_statuses(self.folder)}.values())
+        """The bytes of its files, including those that it shares with other builds."""
+        with contextlib.suppress(OSError):  # it is being pruned
+            statuses = (path.stat() for path in self.folder.rglob("*") if path.is_file())
+            return sum({status.st_ino: status.st_size for status in statuses}.values())
+        return 0
+
+
+class _Selection(msgspec.Struct):
+    """The last build of one configuration, and the options that made it."""
+
+    build: str = ""
+    flags: tuple[str, ...] = ()
+    bazel: str | None = None
+    min_free_bytes: float = BuildOptions.min_free_bytes
 
 
 def find_build(build_id: str) -> Build | None:
@@ -70,18 +84,18 @@ def build_of_runner(runner: Path) -> Build | None:
     return _read(real.parents[len(_RUNNER.parts) - 1]) if real.match(f"*/{_RUNNER}") else None
 
 
-def kept_builds() -> list[Build]:
+def cached_builds() -> list[Build]:
     """The most recently used first."""
     builds = filter(None, map(_read, _builds_folder().glob("[!.]*")))
     return sorted(builds, key=Build.last_used, reverse=True)
 
 
-def keep(build: Build, built: Path) -> None:
+def store(build: Build, built: Path) -> None:
     """Copies the runner `built` out of Bazel's output. The build appears whole or not at all."""
     with cache_lock("builds"):
         scratch = _builds_folder() / ".partial"
         try:
-            _remove(scratch)
+            shutil.rmtree(scratch, ignore_errors=True)
             copier = _Copier()
             copier.copy(built, scratch / _RUNNER)
             runfiles = built.with_name(f"{built.name}.runfiles")
@@ -92,13 +106,13 @@ def keep(build: Build, built: Path) -> None:
             for libraries in bazel_bin.glob("_solib_*"):
                 # Bazel's own folder also has the libraries of every other target that was ever built.
                 copier.copy(next(runfiles.glob(f"*/{libraries.name}"), libraries), scratch / "bin" / libraries.name)
-            (scratch / _RECORD).write_text(json.dumps(dataclasses.asdict(build), indent=2) + "\n")
+            (scratch / _RECORD).write_text(json.dumps(msgspec.structs.asdict(build), indent=2) + "\n")
             _discard(build.folder)
             scratch.rename(build.folder)
         except OSError as error:
             raise write_error(build.folder, error) from None
         finally:
-            _remove(scratch)
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
 def prune(builds: Iterable[Build]) -> int:
@@ -115,30 +129,25 @@ def prune(builds: Iterable[Build]) -> int:
     return freed
 
 
-def remember(configuration_id: str, build: Build, options: BuildOptions) -> None:
-    """Makes it the one that `run` uses with that configuration. A flag that holds a secret is not stored."""
-    flags = [flag for flag in options.bazel_flags if redact(flag) == flag]
-    record = {"build": build.id, "flags": flags, "bazel": options.bazel, "min_free_bytes": options.min_free_bytes}
-    write_whole(cache_folder() / "last" / configuration_id, json.dumps(record))
+def select(configuration_id: str, build: Build, options: BuildOptions) -> None:
+    """Makes `build` the one that `run` uses with that configuration. A flag that holds a secret is not stored."""
+    flags = tuple(flag for flag in options.bazel_flags if redact(flag) == flag)
+    selection = _Selection(build.id, flags, options.bazel, options.min_free_bytes)
+    write_whole(cache_folder() / "last" / configuration_id, json.dumps(msgspec.structs.asdict(selection)))
     build.mark_used()
 
 
 def last_build(configuration_id: str) -> Build | None:
-    build_id = _last(configuration_id).get("build")
-    return find_build(build_id) if build_id else None
+    return find_build(_last(configuration_id).build)
 
 
 def last_options(configuration_id: str) -> BuildOptions:
     last = _last(configuration_id)
-    if not last:
-        return BuildOptions()
-    return BuildOptions(bazel_flags=tuple(last["flags"]), bazel=last["bazel"], min_free_bytes=last["min_free_bytes"])
+    return BuildOptions(bazel_flags=last.flags, bazel=last.bazel, min_free_bytes=last.min_free_bytes)
 
 
-def _last(configuration_id: str) -> dict[str, Any]:
-    with contextlib.suppress(ValueError, TypeError):
-        return dict(json.loads(read_text(cache_folder() / "last" / configuration_id)))
-    return {}
+def _last(configuration_id: str) -> _Selection:
+    return _load(cache_folder() / "last" / configuration_id, _Selection) or _Selection()
 
 
 class _Copier:
@@ -163,45 +172,31 @@ class _Copier:
     def _store(self, source: Path) -> Path:
         if source not in self._stored:
             mode = 0o555 if os.access(source, os.X_OK) else 0o444
-            content = hashlib.sha256()
             with source.open("rb") as stream:
-                while chunk := stream.read(1 << 20):
-                    content.update(chunk)
-            stored = self._stored[source] = _files_folder() / f"{content.hexdigest()}-{mode:o}"
+                stored = _files_folder() / f"{hashlib.file_digest(stream, 'sha256').hexdigest()}-{mode:o}"
             if not stored.exists():
-                stored.parent.mkdir(parents=True, exist_ok=True)
-                partial = stored.with_name(".partial")
-                partial.unlink(missing_ok=True)
-                shutil.copyfile(source, partial)
-                partial.chmod(mode)
-                partial.rename(stored)
+                with replacing(stored) as scratch:
+                    shutil.copyfile(source, scratch)
+                    scratch.chmod(mode)
+            self._stored[source] = stored
         return self._stored[source]
 
 
 def _read(folder: Path) -> Build | None:
+    return _load(folder / _RECORD, Build) if (folder / _RUNNER).is_file() else None
+
+
+def _load(path: Path, kind: type[_Stored]) -> _Stored | None:
     try:
-        fields = json.loads(read_text(folder / _RECORD))
-        build = Build(**{field.name: fields[field.name] for field in dataclasses.fields(Build)})
-    except (ValueError, TypeError, KeyError):
+        return msgspec.convert(json.loads(path.read_bytes()), kind)
+    except (OSError, ValueError):
         return None
-    return build if (folder / _RUNNER).is_file() else None
-
-
-def _file_statuses(folder: Path) -> Iterator[os.stat_result]:
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            with contextlib.suppress(OSError):
-                yield Path(parent, name).stat()
 
 
 def _discard(folder: Path) -> None:
     """The record goes first, so that a half-removed build is no build."""
     with contextlib.suppress(OSError):
         (folder / _RECORD).unlink()
-    _remove(folder)
-
-
-def _remove(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 

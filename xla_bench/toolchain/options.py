@@ -1,10 +1,10 @@
-"""What the user asks `configure` for. None means: find it out."""
+"""The flags of `configure`. None means that the value is detected."""
 
 import dataclasses
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Options:
+class ConfigureOptions:
     backend: str  # cpu, cuda, rocm or sycl
     os: str  # linux, darwin or windows
     python_bin_path: str

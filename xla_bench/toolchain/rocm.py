@@ -10,8 +10,8 @@ from pathlib import Path
 from xla_bench.devices.gpus import find_accelerators
 from xla_bench.system.processes import capture
 from xla_bench.toolchain.bazelrc import format_line, read_text
-from xla_bench.toolchain.findings import Findings
-from xla_bench.toolchain.options import Options
+from xla_bench.toolchain.diagnostics import Diagnostics
+from xla_bench.toolchain.options import ConfigureOptions
 
 _DEFAULT_TARGETS = ("gfx908", "gfx90a", "gfx942")
 _FIRST_ROCM = {"gfx942": (6, 0), "gfx950": (6, 5), "gfx1200": (6, 3), "gfx1201": (6, 3)}
@@ -40,45 +40,45 @@ def downloads_of(checkout: Path) -> list[str]:
     return re.findall(r'"(rocm_[\d.]+_\w+)": struct', read_text(checkout / "third_party/gpus/rocm/rocm_redist.bzl"))
 
 
-def rocm_lines(options: Options, downloads: Sequence[str], findings: Findings) -> list[str]:
-    rocm = _named(options, findings) if options.rocm_path else find_rocm(options.rocm_version)
-    known_targets = options.rocm_amdgpu_targets or _detected(rocm)
+def rocm_lines(options: ConfigureOptions, downloads: Sequence[str], diagnostics: Diagnostics) -> list[str]:
+    rocm = _rocm_at_given_path(options, diagnostics) if options.rocm_path else find_rocm(options.rocm_version)
+    known_targets = options.rocm_amdgpu_targets or _detect_targets(rocm)
     targets = known_targets or _DEFAULT_TARGETS
     if not known_targets:
-        findings.warn(
+        diagnostics.warn(
             f"no AMD GPU was found, so the build is for a default list: {','.join(targets)}.",
-            "It is faster for just the GPUs that you will run on: --rocm_amdgpu_targets=gfx942",
+            "For a faster build, name only the GPUs that you use: --rocm_amdgpu_targets=gfx942",
         )
-    _check_targets(targets, rocm if known_targets else None, findings)
+    _check_targets(targets, rocm if known_targets else None, diagnostics)
     # After the config, which sets targets of its own.
     lines = ["build --config rocm", format_line("build", "--repo_env", f"TF_ROCM_AMDGPU_TARGETS={','.join(targets)}")]
     if rocm:
-        findings.fact("ROCm", f"{rocm.version or 'of unknown version'}, at {rocm.path}")
+        diagnostics.note("ROCm", f"{rocm.version or 'of unknown version'}, at {rocm.path}")
         lines.append(format_line("build", "--repo_env", f"ROCM_PATH={rocm.path}"))
-    elif download := _choose_download(downloads, targets, options.rocm_version, findings):
-        findings.fact("ROCm", f"{download}, fetched by Bazel")
+    elif download := _choose_download(downloads, targets, options.rocm_version, diagnostics):
+        diagnostics.note("ROCm", f"{download}, fetched by Bazel")
         # A ROCM_PATH in the environment would win over the download.
         lines += ["build --repo_env ROCM_PATH=", format_line("build", "--repo_env", f"ROCM_DISTRO_VERSION={download}")]
-    findings.fact("gfx targets", ",".join(targets))
+    diagnostics.note("gfx targets", ",".join(targets))
     return lines
 
 
-def _named(options: Options, findings: Findings) -> Rocm:
+def _rocm_at_given_path(options: ConfigureOptions, diagnostics: Diagnostics) -> Rocm:
     folder = Path(options.rocm_path or "").expanduser().absolute()
     rocm = Rocm(folder, _version_in(folder))
     if not _holds_rocm(folder):
-        findings.problem(
+        diagnostics.error(
             f"--rocm_path: {options.rocm_path} holds no ROCm (neither .info/version nor bin/hipcc).",
             "Name ROCm's top folder, such as /opt/rocm, or leave the flag out.",
         )
     elif rocm.version and not _is_version(rocm.version, options.rocm_version):
-        findings.problem(
-            f"--rocm_version is {options.rocm_version}, but {folder} holds ROCm {rocm.version}.", "Drop one of the two."
+        diagnostics.error(
+            f"--rocm_version is {options.rocm_version}, but {folder} holds ROCm {rocm.version}.", "Remove one of them."
         )
     return rocm
 
 
-def _detected(rocm: Rocm | None) -> list[str]:
+def _detect_targets(rocm: Rocm | None) -> list[str]:
     targets = {device.architecture for device in find_accelerators() if device.backend == "rocm"}
     # Older releases of rocm-smi do not print the target.
     folders = [*([str(rocm.path / "bin")] if rocm else []), *os.get_exec_path()]
@@ -88,24 +88,24 @@ def _detected(rocm: Rocm | None) -> list[str]:
     return sorted(target for target in targets if target)
 
 
-def _check_targets(targets: Sequence[str], rocm: Rocm | None, findings: Findings) -> None:
+def _check_targets(targets: Sequence[str], rocm: Rocm | None, diagnostics: Diagnostics) -> None:
     for target in targets:
         first = _FIRST_ROCM.get(target.partition(":")[0], (0, 0))
         if not _TARGET.fullmatch(target):
-            findings.problem(f"{target!r} is not a gfx target.", "Write --rocm_amdgpu_targets=gfx90a,gfx942.")
+            diagnostics.error(f"{target!r} is not a gfx target.", "Write --rocm_amdgpu_targets=gfx90a,gfx942.")
         elif not _KNOWN_TARGET.fullmatch(target.partition(":")[0]):
-            findings.warn(f"{target} is no AMD GPU that is known here.", "See your GPU's with: rocminfo | grep gfx")
+            diagnostics.warn(f"{target} is not a known AMD GPU.", "See your GPU's with: rocminfo | grep gfx")
         elif rocm and rocm.version and _numbers(rocm.version) < first:
-            findings.problem(
+            diagnostics.error(
                 f"ROCm {rocm.version} at {rocm.path} lacks {target}, which came in {first[0]}.{first[1]}.",
                 "Name a later ROCm with --rocm_path, or other --rocm_amdgpu_targets.",
             )
 
 
 def _choose_download(
-    downloads: Sequence[str], targets: Sequence[str], version: str | None, findings: Findings
+    downloads: Sequence[str], targets: Sequence[str], version: str | None, diagnostics: Diagnostics
 ) -> str | None:
-    def serves(download: str, target: str) -> bool:
+    def supports(download: str, target: str) -> bool:
         family = download.rpartition("_")[2].replace("X", ".")
         return bool(re.fullmatch(family, target.partition(":")[0]))
 
@@ -114,14 +114,14 @@ def _choose_download(
     if not candidates:
         if version:
             offered = f" XLA can fetch only {', '.join(downloads)}." if downloads else ""
-            findings.problem(f"ROCm {version} is not installed.{offered}", remedy)
+            diagnostics.error(f"ROCm {version} is not installed.{offered}", remedy)
         else:
-            findings.warn("no ROCm is installed, so XLA is left to fetch its default one, if it has any.", remedy)
+            diagnostics.warn("no ROCm is installed, so XLA is left to fetch its default one, if it has any.", remedy)
         return None
-    best = max(candidates, key=lambda download: sum(serves(download, target) for target in targets))
-    if unserved := [target for target in targets if not serves(best, target)]:
-        findings.warn(
-            f"no ROCm is installed, and the one to be fetched, {best}, is not built for {', '.join(unserved)}: "
+    best = max(candidates, key=lambda download: sum(supports(download, target) for target in targets))
+    if unsupported := [target for target in targets if not supports(best, target)]:
+        diagnostics.warn(
+            f"no ROCm is installed, and the one to be fetched, {best}, is not built for {', '.join(unsupported)}: "
             "calls to its libraries will fail on those GPUs.",
             remedy,
         )

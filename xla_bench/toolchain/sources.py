@@ -1,4 +1,4 @@
-"""XLA at a given commit, in a work tree of our own, so that the user's checkout is only ever read."""
+"""Fetches XLA and checks out commits in a separate work tree, so that the user's checkout is only read."""
 
 import contextlib
 import dataclasses
@@ -74,7 +74,7 @@ def resolve(repository: str, ref: str, warn: Callable[[str], None]) -> str:
             # All the history, which `bisect` needs, but files only when a commit is checked out.
             git(tree, "fetch", "--quiet", "--no-tags", "--filter=blob:none", "origin", refspec)
         except GitError as error:
-            failure = redact(f"cannot fetch {name} from {repository}: {error.cause}")
+            failure = f"cannot fetch {name} from {redact(repository)}: {error.cause}"
             if not commit_of(tree, fetched):
                 raise XlaBenchError(failure, "Check the name and the network, or configure with --xla_dir.") from None
             warn(f"{failure}\n  Using {name} as it was when last fetched.")

@@ -1,4 +1,4 @@
-"""What a checkout holds now: its commit, and a digest of whatever differs from it."""
+"""The state of a checkout: its commit, and a digest of its local changes."""
 
 import dataclasses
 import hashlib
@@ -53,11 +53,11 @@ def _all_files(folder: Path) -> Iterator[str]:
 def _digest(folder: Path, names: Iterable[str], read_files: bool) -> str:
     total = hashlib.sha256()
     for name in sorted(set(names)):
-        total.update(repr((name, _content_mark(folder / name, read_files))).encode())
+        total.update(repr((name, _fingerprint(folder / name, read_files))).encode())
     return total.hexdigest()[:12]
 
 
-def _content_mark(path: Path, read_files: bool) -> object:
+def _fingerprint(path: Path, read_files: bool) -> object:
     try:
         status = path.stat()
         if stat.S_ISDIR(status.st_mode):  # a submodule, a nested repository, or a link to a folder

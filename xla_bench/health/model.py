@@ -16,7 +16,7 @@ class Software(Record, frozen=True, kw_only=True):
     path: str | None = None
 
 
-class Checkup(Record, frozen=True, kw_only=True):
+class HealthReport(Record, frozen=True, kw_only=True):
     schema_version: int
     healthy: bool
     machine: Machine
