@@ -39,9 +39,9 @@ def run_cli(*words, cwd, status=0, env=None, input=None, timeout=300):
     return done
 
 
-def missing(what, how_to_get_it):
+def missing(what, install_hint_it):
     """Skips the test, or under CI fails it, so that CI cannot pass by skipping."""
-    message = f"needs {what}: {how_to_get_it}"
+    message = f"needs {what}: {install_hint_it}"
     if os.environ.get("CI") == "true":
         pytest.fail(message)
     pytest.skip(message)

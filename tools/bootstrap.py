@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from tools.environment import OWN_FOLDER, is_installed, locks, wanted_python
-from xla_bench.installs import locked
+from xla_bench.installs import lockfiles
 from xla_bench.system.errors import ExitStatus, Terminated, XlaBenchError
 from xla_bench.system.locks import acquire
 
@@ -26,25 +26,25 @@ def complete(environment: Path, lock_names: list[str]) -> None:
     if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
         signal.signal(signal.SIGTERM, _raise_terminated)
     try:
-        with locked.exclusive(environment) as guard:
+        with lockfiles.exclusive(environment) as guard:
             if not is_installed(environment, "base"):
                 _create(environment, guard)
                 _remove_outdated(environment)
             for name in lock_names:
                 if not is_installed(environment, name):
-                    locked.say(f"installing the {name} packages, once")
-                    locked.install(environment, name, guard)
+                    lockfiles.say(f"installing the {name} packages, once")
+                    lockfiles.install(environment, name, guard)
     except XlaBenchError as error:
         sys.exit(f"error: {error}")
     except OSError as error:
-        sys.exit(f"error: {locked.unwritable(environment, error)}")
+        sys.exit(f"error: {lockfiles.unwritable(environment, error)}")
     except KeyboardInterrupt as interruption:
-        locked.say("interrupted; the next start makes the environment again")
+        lockfiles.say("interrupted; the next start makes the environment again")
         sys.exit(ExitStatus.TERMINATED if isinstance(interruption, Terminated) else ExitStatus.INTERRUPTED)
 
 
 def _create(environment: Path, guard: IO[bytes]) -> None:
-    locked.say(f"making a Python environment in {environment}, once")
+    lockfiles.say(f"making a Python environment in {environment}, once")
     for debris in filter(Path.is_dir, environment.parent.glob(f"{environment.name}*")):  # of an interrupted start
         shutil.rmtree(debris)
     # Beside the environment, because /tmp may forbid running programs.
@@ -52,7 +52,7 @@ def _create(environment: Path, guard: IO[bytes]) -> None:
         uv = _get_uv(Path(scratch), guard)
         command = [str(uv), "venv", "--quiet", "--no-project", "--relocatable", "--python", wanted_python()]
         try:
-            locked.run_step([*command, str(environment)], "find Python", guard, Path(scratch))
+            lockfiles.run_step([*command, str(environment)], "find Python", guard, Path(scratch))
         except XlaBenchError:
             raise _no_python() from None
         site_packages = next(environment.glob("lib/*/site-packages"))
@@ -61,8 +61,8 @@ def _create(environment: Path, guard: IO[bytes]) -> None:
         (site_packages / "xla_bench_source.pth").write_text(_SOURCE_FINDER)
         (environment / "locks").mkdir()
         for name, path in locks().items():
-            shutil.copyfile(path, locked.lock_of(environment, name))
-        locked.install(environment, "base", guard, uv)
+            shutil.copyfile(path, lockfiles.lock_of(environment, name))
+        lockfiles.install(environment, "base", guard, uv)
 
 
 def _get_uv(scratch: Path, guard: IO[bytes]) -> Path:
@@ -76,12 +76,12 @@ def _get_uv(scratch: Path, guard: IO[bytes]) -> Path:
                 f"{python} has neither pip nor a complete venv module, so it cannot install packages.",
                 "On Debian or Ubuntu: sudo apt-get install python3-venv\nElsewhere, install pip or uv.",
             )
-        locked.run_step([python, "-m", "venv", "pip"], "set up pip", guard, scratch)
+        lockfiles.run_step([python, "-m", "venv", "pip"], "set up pip", guard, scratch)
         python = str(scratch / "pip/bin/python")
     pin = re.findall(r"^uv==(?:.*\\\n)*.*", locks()["base"].read_text(), re.MULTILINE)
     (scratch / "uv.txt").write_text("\n".join(pin))
     options = ["--quiet", "--disable-pip-version-check", "--no-user", "--require-hashes", "--target", "uv"]
-    locked.run_step([python, "-m", "pip", "install", *options, "-r", "uv.txt"], "fetch uv", guard, scratch)
+    lockfiles.run_step([python, "-m", "pip", "install", *options, "-r", "uv.txt"], "fetch uv", guard, scratch)
     return scratch / "uv/bin/uv"
 
 

@@ -10,7 +10,7 @@ import pytest
 from uv import find_uv_bin
 
 from tests.front_doors.outcomes import SMALL_MODULE, assert_benchmarked
-from xla_bench.installs.locked import installer_variables
+from xla_bench.installs.lockfiles import installer_variables
 
 ASK_FOR_AN_EXTRA = """
 from xla_bench.system.errors import XlaBenchError

@@ -8,8 +8,8 @@ from packaging.utils import canonicalize_name
 from tests.support import ROOT
 from tools.environment import locks
 from tools.update_locks import entries, without_hashes
-from xla_bench.installs.locked import installer_variables
-from xla_bench.installs.optional import EXTRAS
+from xla_bench.installs.extras import EXTRAS
+from xla_bench.installs.lockfiles import installer_variables
 from xla_bench.version import VERSION
 
 SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())

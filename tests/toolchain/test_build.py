@@ -88,7 +88,7 @@ def test_a_failed_build_shows_the_first_real_error_and_keeps_nothing(bench):
     set_note(bench.checkout, "broken", '#pragma message "noise"\nint broken = undeclared_name;\n')
     error = bench("build", status=1).stderr
     assert "note.h:3" in error and "undeclared_name" in error and "noise" not in error
-    assert "noise" in Path(error.rpartition("The whole log: ")[2].strip()).read_text()
+    assert "noise" in Path(error.rpartition("Full log: ")[2].strip()).read_text()
     assert [build["id"] for build in bench.builds()] == [build["id"] for build in before]
 
 
@@ -180,7 +180,7 @@ def test_an_old_commit_is_built_elsewhere_even_if_it_warns(bench):
     assert bench("build").stdout == done.stdout
 
 
-def test_a_kept_runner_outlives_bazels_output_and_the_pruning_of_others(bench):
+def test_a_cached_runner_outlives_bazels_output_and_the_pruning_of_others(bench):
     set_note(bench.checkout, "doomed")
     doomed = Path(bench("build").stdout.strip())
     set_note(bench.checkout, "first")
@@ -193,7 +193,7 @@ def test_a_kept_runner_outlives_bazels_output_and_the_pruning_of_others(bench):
     assert describe(runner) == "first cudart" and not doomed.exists()
     bench("build", "--prune", "--keep=0")
     cache = Path(bench.environment["XDG_CACHE_HOME"], "xla-bench/xla")
-    assert "No build is kept" in bench("build", "--list").stdout and not list(cache.glob("files/*"))
+    assert "The build cache is empty" in bench("build", "--list").stdout and not list(cache.glob("files/*"))
 
 
 def test_bazel_9_understands_the_configuration_as_it_was_meant(xla_bench, host, tmp_path):

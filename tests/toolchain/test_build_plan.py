@@ -64,7 +64,7 @@ def test_jobs_fit_the_memory_and_the_cores(cores, gigabytes, jobs):
 @pytest.mark.parametrize(
     ("flags", "status", "cause"),
     [
-        (["--min_free_gb=100000000"], 1, "free, and a build wants"),
+        (["--min_free_gb=100000000"], 1, "free, and a build needs"),
         (["--config=asna"], 2, "does not define --config=asna"),
         (["--config", "asan"], 2, "--config=asan"),
         (["--bazel=/nowhere"], 2, "--bazel"),

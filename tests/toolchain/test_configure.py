@@ -147,7 +147,7 @@ def test_all_problems_come_at_once_and_a_good_configuration_stays(host, checkout
         ("--backend=cuda --os=darwin", "macOS has no CUDA"),
         ("--backend=cpu --clang_path=/nowhere/clang", "is not a program"),
         ("--backend=cpu --clang_path=clang-9", "too old"),
-        ("--backend=cpu --clang_path=gcc", "does not answer as clang"),
+        ("--backend=cpu --clang_path=gcc", "is not a working clang"),
         ("--backend=cpu --host_compiler=gcc --gcc_path=c-only-gcc", "cannot execute cc1plus"),
         ("--backend=cpu --lld_path=/nowhere/ld.lld", "--lld_path"),
         ("--backend=cpu --python_bin_path=/nowhere/python", "--python_bin_path"),
@@ -214,4 +214,4 @@ def test_the_hosts_real_gcc_is_accepted(host):
 
 def test_a_release_or_gpu_that_may_only_be_new_is_warned_of(host):
     assert "CUDA 99.9 is newer" in host.configure("--backend=cuda", "--cuda_version=99.9").stderr
-    assert "gfx9999 is no AMD GPU" in host.configure("--backend=rocm", "--rocm_amdgpu_targets=gfx9999").stderr
+    assert "gfx9999 is not a known AMD GPU" in host.configure("--backend=rocm", "--rocm_amdgpu_targets=gfx9999").stderr

@@ -14,7 +14,7 @@ import pytest
 from tests import support
 from tests.trace.examples import training_trace
 from xla_bench.cli.main import main
-from xla_bench.installs import has_extra, optional
+from xla_bench.installs import extras, has_extra
 
 
 @pytest.fixture
@@ -87,8 +87,8 @@ def test_nothing_is_served_for_a_bad_file_or_no_result(xla_bench, tmp_path):
 
 
 def test_without_the_extra_it_prints_the_command_that_adds_it(tmp_path, monkeypatch, capsys):
-    monkeypatch.setitem(optional.EXTRAS, "tensorboard", [("absent-distribution",)])
-    monkeypatch.setattr(optional, "_is_ours", lambda _: False)
+    monkeypatch.setitem(extras.EXTRAS, "tensorboard", [("absent-distribution",)])
+    monkeypatch.setattr(extras, "_is_managed", lambda _: False)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     assert main(["view", str(training_trace().write(tmp_path / "t.xplane.pb")), "--verbose"]) == 1
     assert "[tensorboard]" in capsys.readouterr().err

@@ -61,18 +61,20 @@ def add_flags(parser: Parser) -> None:
 
 def main(args: argparse.Namespace) -> ExitStatus:
     from xla_bench.toolchain.configuration import save
-    from xla_bench.toolchain.configuring import configure
+    from xla_bench.toolchain.configure import configure
     from xla_bench.toolchain.diagnostics import Diagnostics
     from xla_bench.toolchain.options import ConfigureOptions
 
-    options = ConfigureOptions(**{field.name: getattr(args, field.name) for field in dataclasses.fields(ConfigureOptions)})
-    diagnostics = Diagnostics()
-    configuration = configure(options, diagnostics)
-    for warning in diagnostics.warnings:
+    options = ConfigureOptions(
+        **{field.name: getattr(args, field.name) for field in dataclasses.fields(ConfigureOptions)}
+    )
+    checks = Diagnostics()
+    configuration = configure(options, checks)
+    for warning in checks.warnings:
         say(f"warning: {warning}")
-    diagnostics.raise_errors("nothing was written")
+    checks.raise_errors("nothing was written")
     save(configuration)
-    for label, value in [("backend", options.backend.upper()), *diagnostics.notes]:
+    for label, value in [("backend", options.backend.upper()), *checks.notes]:
         print(printable(f"  {label:<14} {value}"))
     print(printable(f"Wrote {configuration.rc_path}"))
     print("Next: xla-bench build, or in a clone: bazel run //xla_bench:build")

@@ -6,7 +6,7 @@ import os
 from xla_bench.devices.cpu import last_level_cache_bytes
 from xla_bench.devices.gpus import Device
 from xla_bench.devices.visibility import visible_devices
-from xla_bench.installs.optional import has_extra, how_to_get, require_extra
+from xla_bench.installs.extras import has_extra, install_hint, require_extra
 from xla_bench.jobs.job import Job, Runtime
 from xla_bench.results.model import Notice
 from xla_bench.system.errors import XlaBenchError
@@ -53,7 +53,7 @@ def fallback_warnings(runtime: Runtime, reason: str | None) -> list[Notice]:
         return []
     remedy = "Check the driver and jax's plugin: xla-bench doctor"
     if devices and _is_our_interpreter(runtime) and not has_extra(devices[0].backend):
-        reason, remedy = f"the {devices[0].backend} extra is not installed", how_to_get(devices[0].backend)
+        reason, remedy = f"the {devices[0].backend} extra is not installed", install_hint(devices[0].backend)
     what = f"the {devices[0].name}" if devices else "an accelerator"
     because = f" ({reason.splitlines()[0][:300]})" if reason else ""
     return [Notice(code="cpu_fallback", message=f"this ran on the CPU: jax cannot use {what}{because}. {remedy}")]

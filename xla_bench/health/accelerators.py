@@ -122,7 +122,7 @@ def _nvidia_findings() -> Iterator[Finding]:
     if not rows:
         yield warning(
             "gpu_state_unknown",
-            f"nvidia-smi did not report the GPUs' utilization or throttling: {done.failure or 'its output cannot be parsed'}.",
+            f"nvidia-smi did not report the GPUs' state: {done.failure or 'its output cannot be parsed'}.",
             "Check them with: nvidia-smi -q",
         )
     for index, percent, used, _, errors, *slowdowns in (row.values() for row in rows):

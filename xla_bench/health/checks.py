@@ -8,9 +8,9 @@ from xla_bench.devices.gpus import find_accelerators
 from xla_bench.devices.probe import describe_machine
 from xla_bench.health.accelerators import FAULTS, accelerator_findings, expectation_findings
 from xla_bench.health.build_tools import check_build_tools
-from xla_bench.health.model import HealthReport, Finding, Software
 from xla_bench.health.host import host_findings
 from xla_bench.health.jax_install import check_jax
+from xla_bench.health.model import Finding, HealthReport, Software
 from xla_bench.results.model import SCHEMA_VERSION
 
 

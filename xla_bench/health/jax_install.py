@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 
 from xla_bench.health.model import Finding, Software, error, warning
-from xla_bench.installs.optional import fits_jaxlib, has_extra, how_to_get, installed_version
+from xla_bench.installs.extras import fits_jaxlib, has_extra, install_hint, installed_version
 from xla_bench.system.processes import capture
 from xla_bench.version import VERSION
 
@@ -41,7 +41,7 @@ def check_jax(backends: list[str]) -> JaxInstall:
     devices = {}
     for backend in ["cpu", *backends]:
         if backend != "cpu" and not has_extra(backend):
-            findings.append(warning("no_plugin", f"jax has no plugin for {backend}.", how_to_get(backend)))
+            findings.append(warning("no_plugin", f"jax has no plugin for {backend}.", install_hint(backend)))
             continue
         done = capture(sys.executable, "-I", "-c", _COUNT_DEVICES, backend, timeout=_START_SECONDS)
         if count := re.search(r"^devices: (\d+)$", done.stdout, re.MULTILINE):

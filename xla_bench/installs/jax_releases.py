@@ -11,12 +11,12 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from xla_bench.devices.gpus import find_accelerators
-from xla_bench.installs.jax_pythons import PYTHON_VERSIONS, installed_python
+from xla_bench.installs.interpreters import PYTHON_VERSIONS, installed_python
 from xla_bench.installs.jax_wheels import names_a_folder, wheels_for, wheels_key
-from xla_bench.installs.locked import exclusive, installer_variables
+from xla_bench.installs.lockfiles import exclusive, installer_variables
 from xla_bench.system.errors import InputError, XlaBenchError
 from xla_bench.system.files import write_error
-from xla_bench.system.places import cache_folder
+from xla_bench.system.paths import cache_folder
 from xla_bench.system.processes import Captured, capture
 from xla_bench.system.redaction import redact
 

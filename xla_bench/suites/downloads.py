@@ -9,7 +9,7 @@ from xla_bench.suites.model import Download
 from xla_bench.system import http
 from xla_bench.system.errors import XlaBenchError
 from xla_bench.system.files import replacing
-from xla_bench.system.places import cache_folder
+from xla_bench.system.paths import cache_folder
 from xla_bench.system.redaction import shown_url
 
 _UNCHECKED_SECONDS = 24 * 3600  # how long a file without a checksum is taken to be current

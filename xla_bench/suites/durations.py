@@ -9,7 +9,7 @@ import msgspec
 from xla_bench.suites.ready import ReadyJob
 from xla_bench.system.errors import XlaBenchError
 from xla_bench.system.files import write_whole
-from xla_bench.system.places import cache_folder
+from xla_bench.system.paths import cache_folder
 
 _MOST_KEPT = 100_000
 _UNKNOWN_SECONDS = 10.0

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from xla_bench.system.errors import InputError, XlaBenchError
 from xla_bench.system.files import replacing
-from xla_bench.system.places import cache_folder
+from xla_bench.system.paths import cache_folder
 from xla_bench.system.processes import capture, programs_on_path
 from xla_bench.system.redaction import shown_url
 from xla_bench.toolchain.bazelrc import read_text
@@ -59,9 +59,7 @@ def named_bazel(path: str, workspace: Path) -> Bazel:
     found = shutil.which(path)
     if bazel := found and _identify(Path(found).absolute(), workspace):
         return bazel
-    raise InputError(
-        f"--bazel: {path} is not a working Bazel.", "Name Bazel or Bazelisk, or leave the flag out."
-    )
+    raise InputError(f"--bazel: {path} is not a working Bazel.", "Name Bazel or Bazelisk, or leave the flag out.")
 
 
 def find_bazel(version: str | None, workspace: Path | None = None) -> Bazel | None:

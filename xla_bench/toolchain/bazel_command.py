@@ -11,7 +11,7 @@ from pathlib import Path
 from xla_bench.devices.cpu import usable_cores
 from xla_bench.devices.memory import available_memory
 from xla_bench.system.errors import InputError, XlaBenchError
-from xla_bench.system.places import cache_folder
+from xla_bench.system.paths import cache_folder
 from xla_bench.system.redaction import redact
 from xla_bench.system.units import format_bytes
 from xla_bench.toolchain import bazelrc

@@ -12,10 +12,9 @@ from pathlib import Path
 from xla_bench.system.errors import InputError
 from xla_bench.system.files import write_whole
 from xla_bench.system.git import GitError, commit_of, git
-from xla_bench.system.places import cache_folder, cache_lock
+from xla_bench.system.paths import cache_folder, cache_lock
 from xla_bench.system.redaction import redact
-from xla_bench.toolchain import bazelrc, kept, sources
-from xla_bench.toolchain import bazel
+from xla_bench.toolchain import bazel, bazelrc, kept, sources
 from xla_bench.toolchain.bazel_command import (
     BuildOptions,
     build_command,
@@ -124,7 +123,9 @@ def planned_commands(configuration: Configuration, options: BuildOptions) -> lis
     return [*notes, *(shlex.join(map(redact, command)) for command in commands)]
 
 
-def _cached(configuration: Configuration, state: TreeState, checkout: Path | None, options: BuildOptions) -> Build | None:
+def _cached(
+    configuration: Configuration, state: TreeState, checkout: Path | None, options: BuildOptions
+) -> Build | None:
     build_id = _build_id(configuration, state, checkout, output_flags(options.bazel_flags))
     return None if options.force else kept.find_build(build_id)
 
@@ -199,12 +200,12 @@ def _check_disk(configuration: Configuration, tree: Path, options: BuildOptions,
 
 
 def _check_sources(configuration: Configuration, tree: Path, options: BuildOptions, warn: Callback) -> None:
-    diagnostics = Diagnostics()
-    check_checkout(tree, configuration.rc, diagnostics, options.bazel_flags)
-    for warning in diagnostics.warnings:
+    checks = Diagnostics()
+    check_checkout(tree, configuration.rc, checks, options.bazel_flags)
+    for warning in checks.warnings:
         warn(warning)
     try:
-        diagnostics.raise_errors("it was not started")
+        checks.raise_errors("it was not started")
     except InputError as error:
         raise error if tree == configuration.checkout else BuildFailed(error.cause, error.remedy) from None
 

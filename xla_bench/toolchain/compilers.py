@@ -1,7 +1,6 @@
 """Finds the host's C++ compilers and their versions."""
 
 import dataclasses
-import os
 import re
 import shutil
 from pathlib import Path
@@ -39,18 +38,18 @@ def find_compiler(kind: str, path: str | None = None) -> Compiler | None:
     return Compiler(kind, real, int(words[-1]) if is_number else None)
 
 
-def require_compiler(kind: str, path: str | None, diagnostics: Diagnostics) -> Compiler | None:
-    """The compiler, if it can build XLA. If not, `diagnostics` says why."""
+def require_compiler(kind: str, path: str | None, checks: Diagnostics) -> Compiler | None:
+    """The compiler, if it can build XLA. If not, `checks` says why."""
     compiler = find_compiler(kind, path)
     remedy = f"Install {kind} {OLDEST_SUPPORTED[kind]} or later, or name one with --{kind}_path=PATH."
     if compiler is None:
-        diagnostics.error(f"--{kind}_path: {path} is not a program." if path else f"{kind} is not on PATH.", remedy)
+        checks.error(f"--{kind}_path: {path} is not a program." if path else f"{kind} is not on PATH.", remedy)
     elif compiler.major_version is None:
-        diagnostics.error(f"{compiler.path} is not a working {kind}.", remedy)
+        checks.error(f"{compiler.path} is not a working {kind}.", remedy)
     elif compiler.major_version < OLDEST_SUPPORTED[kind]:
-        diagnostics.error(f"{compiler} is too old for XLA.", remedy)
+        checks.error(f"{compiler} is too old for XLA.", remedy)
     elif error := _cannot_compile_cpp17(compiler):
-        diagnostics.error(
+        checks.error(
             f"{compiler} cannot compile C++17: {error}",
             "Install the C++ compiler and its standard library (on Debian and Ubuntu: apt-get install g++).",
         )

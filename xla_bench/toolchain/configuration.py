@@ -7,7 +7,7 @@ from pathlib import Path
 
 from xla_bench.system.errors import InputError
 from xla_bench.system.files import decode_text, read_input, replacing, write_whole
-from xla_bench.system.places import configuration_folder
+from xla_bench.system.paths import configuration_folder
 from xla_bench.toolchain import bazelrc
 
 _FILE_NAME = "xla_configure.json"

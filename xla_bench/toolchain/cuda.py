@@ -33,31 +33,37 @@ _LAST_OF_MAJOR = {11: "11.8", 12: "12.9.1"}
 _CAPABILITY = re.compile(r"(\d{1,2})\.(\d)|(?:sm|compute)_(\d{2,3})[af]?")
 
 
-def cuda_lines(options: ConfigureOptions, clang: Compiler | None, default_version: str | None, diagnostics: Diagnostics) -> list[str]:
+def cuda_lines(
+    options: ConfigureOptions, clang: Compiler | None, default_version: str | None, checks: Diagnostics
+) -> list[str]:
     """`default_version` is the CUDA that the checkout downloads by default, if that is known."""
     if options.cuda_compiler == "clang" and options.host_compiler == "gcc":
-        diagnostics.error(
+        checks.error(
             "--cuda_compiler=clang cannot work with --host_compiler=gcc.",
             "Use --cuda_compiler=nvcc with gcc, or --host_compiler=clang.",
         )
     variables = {
-        "HERMETIC_CUDA_VERSION": _checked_version("--cuda_version", options.cuda_version, diagnostics),
-        "HERMETIC_CUDNN_VERSION": _checked_version("--cudnn_version", options.cudnn_version, diagnostics),
-        "LOCAL_CUDA_PATH": _checked_folder("--local_cuda_path", options.local_cuda_path, diagnostics),
-        "LOCAL_CUDNN_PATH": _checked_folder("--local_cudnn_path", options.local_cudnn_path, diagnostics),
-        "LOCAL_NCCL_PATH": _checked_folder("--local_nccl_path", options.local_nccl_path, diagnostics),
+        "HERMETIC_CUDA_VERSION": _checked_version("--cuda_version", options.cuda_version, checks),
+        "HERMETIC_CUDNN_VERSION": _checked_version("--cudnn_version", options.cudnn_version, checks),
+        "LOCAL_CUDA_PATH": _checked_folder("--local_cuda_path", options.local_cuda_path, checks),
+        "LOCAL_CUDNN_PATH": _checked_folder("--local_cudnn_path", options.local_cudnn_path, checks),
+        "LOCAL_NCCL_PATH": _checked_folder("--local_nccl_path", options.local_nccl_path, checks),
     }
     local = variables["LOCAL_CUDA_PATH"]
     version = installed_version(Path(local)) if local else variables["HERMETIC_CUDA_VERSION"] or default_version
     device_clang = clang if options.cuda_compiler == "clang" else None
-    capabilities = options.cuda_compute_capabilities or _detect_capabilities() or _default_capabilities(version, device_clang, diagnostics)
-    _check_release(None if local else variables["HERMETIC_CUDA_VERSION"], diagnostics)
-    check_capabilities(capabilities, version, diagnostics)
-    _check_clang(capabilities, device_clang, diagnostics)
-    _check_driver(version, diagnostics)
-    diagnostics.note("CUDA", f"{version or 'of unknown version'}, " + (f"at {local}" if local else "fetched by Bazel"))
-    diagnostics.note("capabilities", ",".join(capabilities))
-    diagnostics.note("NCCL", "yes" if options.nccl else "no")
+    capabilities = (
+        options.cuda_compute_capabilities
+        or _detect_capabilities()
+        or _default_capabilities(version, device_clang, checks)
+    )
+    _check_release(None if local else variables["HERMETIC_CUDA_VERSION"], checks)
+    check_capabilities(capabilities, version, checks)
+    _check_clang(capabilities, device_clang, checks)
+    _check_driver(version, checks)
+    checks.note("CUDA", f"{version or 'of unknown version'}, " + (f"at {local}" if local else "fetched by Bazel"))
+    checks.note("capabilities", ",".join(capabilities))
+    checks.note("NCCL", "yes" if options.nccl else "no")
 
     variables[CAPABILITIES_VARIABLE] = ",".join(capabilities)
     lines = [format_line("build", "--config", _config_name(options, clang))]
@@ -70,32 +76,32 @@ def cuda_lines(options: ConfigureOptions, clang: Compiler | None, default_versio
     return lines if options.nccl else [*lines, "build --config nonccl"]
 
 
-def check_capabilities(capabilities: Sequence[str], version: str | None, diagnostics: Diagnostics) -> None:
+def check_capabilities(capabilities: Sequence[str], version: str | None, checks: Diagnostics) -> None:
     release = _release(version)
     if release and release < _OLDEST_CUDA:
-        diagnostics.error(f"CUDA {version} is too old for XLA.", f"Use --cuda_version={_LAST_OF_MAJOR[12]} or later.")
+        checks.error(f"CUDA {version} is too old for XLA.", f"Use --cuda_version={_LAST_OF_MAJOR[12]} or later.")
         return
     for capability in capabilities:
         number = _number(capability)
         if number is None:
-            diagnostics.error(
+            checks.error(
                 f"{capability!r} is not a compute capability.",
                 "Write --cuda_compute_capabilities=8.0,9.0, or sm_80,compute_90.",
             )
         elif number not in _FIRST_CUDA:
-            report = diagnostics.error if release and release <= _NEWEST_KNOWN_CUDA else diagnostics.warn
+            report = checks.error if release and release <= _NEWEST_KNOWN_CUDA else checks.warn
             report(
                 f"no CUDA up to {_dotted(_NEWEST_KNOWN_CUDA)} has compute capability {capability}.",
                 "See your GPU's with: nvidia-smi --query-gpu=compute_cap --format=csv",
             )
         elif release and release < _FIRST_CUDA[number]:
-            diagnostics.error(
+            checks.error(
                 f"CUDA {version} lacks compute capability {capability}, which came in {_dotted(_FIRST_CUDA[number])}.",
                 f"Use --cuda_version={_dotted(_FIRST_CUDA[number])}.0 or later, or other --cuda_compute_capabilities.",
             )
         elif release and number in _DROPPED_IN_CUDA and release >= _DROPPED_IN_CUDA[number]:
             major = _DROPPED_IN_CUDA[number][0]
-            diagnostics.error(
+            checks.error(
                 f"CUDA {version} lacks compute capability {capability}, which CUDA {major} dropped.",
                 f"Use --cuda_version={_LAST_OF_MAJOR[major - 1]}, or other --cuda_compute_capabilities.",
             )
@@ -125,7 +131,7 @@ def _detect_capabilities() -> list[str]:
     return [f"{number // 10}.{number % 10}" for number in numbers]
 
 
-def _default_capabilities(version: str | None, clang: Compiler | None, diagnostics: Diagnostics) -> list[str]:
+def _default_capabilities(version: str | None, clang: Compiler | None, checks: Diagnostics) -> list[str]:
     release = max(_release(version) or _NEWEST_KNOWN_CUDA, _OLDEST_CUDA)
     clang_version = clang.major_version if clang else None
     capabilities = _with_ptx_for_newest(
@@ -135,7 +141,7 @@ def _default_capabilities(version: str | None, clang: Compiler | None, diagnosti
             if _FIRST_CUDA[number] <= release and not (clang_version and clang_version < _FIRST_CLANG.get(number, 0))
         ]
     )
-    diagnostics.warn(
+    checks.warn(
         f"no NVIDIA GPU was found, so the build is for a default list: {','.join(capabilities)}.",
         "For a faster build, name only the GPUs that you use: --cuda_compute_capabilities=9.0",
     )
@@ -146,54 +152,54 @@ def _with_ptx_for_newest(numbers: list[int]) -> list[str]:
     return [*(f"sm_{number}" for number in numbers[:-1]), f"compute_{numbers[-1]}"]
 
 
-def _check_release(version: str | None, diagnostics: Diagnostics) -> None:
+def _check_release(version: str | None, checks: Diagnostics) -> None:
     if not (release := _release(version)):
         return
     last = _release(_LAST_OF_MAJOR.get(release[0]))
     if release in _NEVER_RELEASED or (last and release > last):
-        diagnostics.error(f"NVIDIA released no CUDA {version}.", f"Use --cuda_version={_LAST_OF_MAJOR[release[0]]}.")
+        checks.error(f"NVIDIA released no CUDA {version}.", f"Use --cuda_version={_LAST_OF_MAJOR[release[0]]}.")
     elif release > _NEWEST_KNOWN_CUDA:
-        diagnostics.warn(
+        checks.warn(
             f"CUDA {version} is newer than {_dotted(_NEWEST_KNOWN_CUDA)}, the newest that xla-bench knows.",
             "Check that it exists: the build stops at its start if XLA cannot fetch it.",
         )
 
 
-def _check_clang(capabilities: Sequence[str], clang: Compiler | None, diagnostics: Diagnostics) -> None:
+def _check_clang(capabilities: Sequence[str], clang: Compiler | None, checks: Diagnostics) -> None:
     for capability in capabilities:
         needed = _FIRST_CLANG.get(_number(capability) or 0, 0)
         if clang and clang.major_version and clang.major_version < needed:
-            diagnostics.error(
+            checks.error(
                 f"{clang} cannot compile for capability {capability}.",
                 f"Use clang {needed} or later, or --cuda_compiler=nvcc.",
             )
 
 
-def _check_driver(version: str | None, diagnostics: Diagnostics) -> None:
+def _check_driver(version: str | None, checks: Diagnostics) -> None:
     release, driver = _release(version), driver_versions().get("nvidia", "")
     branch = int(driver.partition(".")[0]) if driver.partition(".")[0].isdecimal() else None
     if release and branch and branch < _OLDEST_DRIVER.get(release[0], 0):
         # Only a warning: the runner may be meant for another host.
-        diagnostics.warn(
+        checks.warn(
             f"CUDA {version} needs driver {_OLDEST_DRIVER[release[0]]} or later, and this host has {driver}: "
             "the runner will build, but not start here.",
             f"Update the driver, or use --cuda_version={_LAST_OF_MAJOR[12 if branch >= _OLDEST_DRIVER[12] else 11]}.",
         )
 
 
-def _checked_version(flag: str, version: str | None, diagnostics: Diagnostics) -> str | None:
+def _checked_version(flag: str, version: str | None, checks: Diagnostics) -> str | None:
     if version and not re.fullmatch(r"\d{1,4}(\.\d{1,4}){1,3}", version):
-        diagnostics.error(f"{flag}: {version!r} is not a version.", "Write its numbers in full, such as 12.9.1.")
+        checks.error(f"{flag}: {version!r} is not a version.", "Write its numbers in full, such as 12.9.1.")
         return None
     return version
 
 
-def _checked_folder(flag: str, path: str | None, diagnostics: Diagnostics) -> str | None:
+def _checked_folder(flag: str, path: str | None, checks: Diagnostics) -> str | None:
     if not path:
         return None
     folder = Path(path).expanduser().absolute()
     if not folder.is_dir():
-        diagnostics.error(f"{flag}: {path} is not a folder.", "Correct it, or leave it out and Bazel fetches a copy.")
+        checks.error(f"{flag}: {path} is not a folder.", "Correct it, or leave it out and Bazel fetches a copy.")
     return str(folder)
 
 

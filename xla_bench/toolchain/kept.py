@@ -1,21 +1,20 @@
 """The build cache: each runner with all that it needs to run, outside Bazel's output."""
 
-import json
-from typing import TypeVar
 import contextlib
 import hashlib
+import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
 from xla_bench.system.files import replacing, write_error, write_whole
-from xla_bench.system.places import cache_folder, cache_lock
+from xla_bench.system.paths import cache_folder, cache_lock
 from xla_bench.system.redaction import redact
 from xla_bench.toolchain.bazel_command import BuildOptions
-from xla_bench.toolchain.bazelrc import read_text
 from xla_bench.toolchain.checks import RUNNER_PACKAGE
 
 _Stored = TypeVar("_Stored")

@@ -40,39 +40,39 @@ def downloads_of(checkout: Path) -> list[str]:
     return re.findall(r'"(rocm_[\d.]+_\w+)": struct', read_text(checkout / "third_party/gpus/rocm/rocm_redist.bzl"))
 
 
-def rocm_lines(options: ConfigureOptions, downloads: Sequence[str], diagnostics: Diagnostics) -> list[str]:
-    rocm = _rocm_at_given_path(options, diagnostics) if options.rocm_path else find_rocm(options.rocm_version)
+def rocm_lines(options: ConfigureOptions, downloads: Sequence[str], checks: Diagnostics) -> list[str]:
+    rocm = _rocm_at_given_path(options, checks) if options.rocm_path else find_rocm(options.rocm_version)
     known_targets = options.rocm_amdgpu_targets or _detect_targets(rocm)
     targets = known_targets or _DEFAULT_TARGETS
     if not known_targets:
-        diagnostics.warn(
+        checks.warn(
             f"no AMD GPU was found, so the build is for a default list: {','.join(targets)}.",
             "For a faster build, name only the GPUs that you use: --rocm_amdgpu_targets=gfx942",
         )
-    _check_targets(targets, rocm if known_targets else None, diagnostics)
+    _check_targets(targets, rocm if known_targets else None, checks)
     # After the config, which sets targets of its own.
     lines = ["build --config rocm", format_line("build", "--repo_env", f"TF_ROCM_AMDGPU_TARGETS={','.join(targets)}")]
     if rocm:
-        diagnostics.note("ROCm", f"{rocm.version or 'of unknown version'}, at {rocm.path}")
+        checks.note("ROCm", f"{rocm.version or 'of unknown version'}, at {rocm.path}")
         lines.append(format_line("build", "--repo_env", f"ROCM_PATH={rocm.path}"))
-    elif download := _choose_download(downloads, targets, options.rocm_version, diagnostics):
-        diagnostics.note("ROCm", f"{download}, fetched by Bazel")
+    elif download := _choose_download(downloads, targets, options.rocm_version, checks):
+        checks.note("ROCm", f"{download}, fetched by Bazel")
         # A ROCM_PATH in the environment would win over the download.
         lines += ["build --repo_env ROCM_PATH=", format_line("build", "--repo_env", f"ROCM_DISTRO_VERSION={download}")]
-    diagnostics.note("gfx targets", ",".join(targets))
+    checks.note("gfx targets", ",".join(targets))
     return lines
 
 
-def _rocm_at_given_path(options: ConfigureOptions, diagnostics: Diagnostics) -> Rocm:
+def _rocm_at_given_path(options: ConfigureOptions, checks: Diagnostics) -> Rocm:
     folder = Path(options.rocm_path or "").expanduser().absolute()
     rocm = Rocm(folder, _version_in(folder))
     if not _holds_rocm(folder):
-        diagnostics.error(
+        checks.error(
             f"--rocm_path: {options.rocm_path} holds no ROCm (neither .info/version nor bin/hipcc).",
             "Name ROCm's top folder, such as /opt/rocm, or leave the flag out.",
         )
     elif rocm.version and not _is_version(rocm.version, options.rocm_version):
-        diagnostics.error(
+        checks.error(
             f"--rocm_version is {options.rocm_version}, but {folder} holds ROCm {rocm.version}.", "Remove one of them."
         )
     return rocm
@@ -88,22 +88,22 @@ def _detect_targets(rocm: Rocm | None) -> list[str]:
     return sorted(target for target in targets if target)
 
 
-def _check_targets(targets: Sequence[str], rocm: Rocm | None, diagnostics: Diagnostics) -> None:
+def _check_targets(targets: Sequence[str], rocm: Rocm | None, checks: Diagnostics) -> None:
     for target in targets:
         first = _FIRST_ROCM.get(target.partition(":")[0], (0, 0))
         if not _TARGET.fullmatch(target):
-            diagnostics.error(f"{target!r} is not a gfx target.", "Write --rocm_amdgpu_targets=gfx90a,gfx942.")
+            checks.error(f"{target!r} is not a gfx target.", "Write --rocm_amdgpu_targets=gfx90a,gfx942.")
         elif not _KNOWN_TARGET.fullmatch(target.partition(":")[0]):
-            diagnostics.warn(f"{target} is not a known AMD GPU.", "See your GPU's with: rocminfo | grep gfx")
+            checks.warn(f"{target} is not a known AMD GPU.", "See your GPU's with: rocminfo | grep gfx")
         elif rocm and rocm.version and _numbers(rocm.version) < first:
-            diagnostics.error(
+            checks.error(
                 f"ROCm {rocm.version} at {rocm.path} lacks {target}, which came in {first[0]}.{first[1]}.",
                 "Name a later ROCm with --rocm_path, or other --rocm_amdgpu_targets.",
             )
 
 
 def _choose_download(
-    downloads: Sequence[str], targets: Sequence[str], version: str | None, diagnostics: Diagnostics
+    downloads: Sequence[str], targets: Sequence[str], version: str | None, checks: Diagnostics
 ) -> str | None:
     def supports(download: str, target: str) -> bool:
         family = download.rpartition("_")[2].replace("X", ".")
@@ -114,13 +114,13 @@ def _choose_download(
     if not candidates:
         if version:
             offered = f" XLA can fetch only {', '.join(downloads)}." if downloads else ""
-            diagnostics.error(f"ROCm {version} is not installed.{offered}", remedy)
+            checks.error(f"ROCm {version} is not installed.{offered}", remedy)
         else:
-            diagnostics.warn("no ROCm is installed, so XLA is left to fetch its default one, if it has any.", remedy)
+            checks.warn("no ROCm is installed, so XLA is left to fetch its default one, if it has any.", remedy)
         return None
     best = max(candidates, key=lambda download: sum(supports(download, target) for target in targets))
     if unsupported := [target for target in targets if not supports(best, target)]:
-        diagnostics.warn(
+        checks.warn(
             f"no ROCm is installed, and the one to be fetched, {best}, is not built for {', '.join(unsupported)}: "
             "calls to its libraries will fail on those GPUs.",
             remedy,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from xla_bench.system.errors import InputError, XlaBenchError
 from xla_bench.system.git import GitError, commit_of, git
-from xla_bench.system.places import cache_folder, cache_lock
+from xla_bench.system.paths import cache_folder, cache_lock
 from xla_bench.system.redaction import redact
 from xla_bench.toolchain.configuration import digest
 

@@ -3,7 +3,6 @@
 import functools
 import os
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 from xla_bench.system.processes import capture, programs_on_path

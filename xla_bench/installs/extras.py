@@ -12,7 +12,7 @@ import urllib.parse
 from pathlib import Path
 
 from xla_bench.devices import gpus
-from xla_bench.installs import locked
+from xla_bench.installs import lockfiles
 from xla_bench.system.errors import XlaBenchError
 
 # An extra is present if all the distributions of one of its alternatives are.
@@ -32,7 +32,7 @@ _FIRST_ARCHITECTURE_OF_CUDA_13 = 75
 
 def has_extra(name: str) -> bool:
     providers = [name, "cuda12"] if name.startswith("cuda") else [name]
-    if any(locked.is_half_installed(Path(sys.prefix), provider) for provider in providers):
+    if any(lockfiles.is_half_installed(Path(sys.prefix), provider) for provider in providers):
         return False
     if name == "cuda" and _has_only_the_cuda_compiler():
         return False
@@ -48,18 +48,18 @@ def require_extra(name: str) -> None:
     if not _is_managed(environment):
         raise XlaBenchError(f"this needs the {name} extra, which is not installed.", f"Add it: {install_command(name)}")
     try:
-        with locked.exclusive(environment) as guard:
+        with lockfiles.exclusive(environment) as guard:
             if not has_extra(name):  # another process may have been faster
-                locked.say(f"installing the {name} extra, once")
-                locked.install(environment, name, guard)
+                lockfiles.say(f"installing the {name} extra, once")
+                lockfiles.install(environment, name, guard)
     except OSError as error:
-        raise locked.unwritable(environment, error) from None
+        raise lockfiles.unwritable(environment, error) from None
     importlib.invalidate_caches()
     if not has_extra(name):
         raise XlaBenchError(f"the {name} extra has no packages for {sys.platform}.", "Use a Linux machine.")
 
 
-def how_to_get(name: str) -> str:
+def install_hint(name: str) -> str:
     if _is_managed(Path(sys.prefix)):
         return "The first command that needs it installs it."
     return f"Add it: {install_command(_variant_for_host(name))}"
@@ -117,7 +117,7 @@ def _requirement(extra: str) -> list[str]:
 
 
 def _is_managed(environment: Path) -> bool:
-    return locked.lock_of(environment, "base").exists()
+    return lockfiles.lock_of(environment, "base").exists()
 
 
 def _is_usable(distribution: str) -> bool:

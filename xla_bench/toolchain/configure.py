@@ -23,90 +23,90 @@ _FETCHED_CLANG_VERSION = 18
 _TAGS_LEFT_OUT = {"cpu": ["gpu"], "cuda": ["rocm-only", "oneapi-only"], "rocm": ["cuda-only", "oneapi-only"]}
 
 
-def configure(options: ConfigureOptions, diagnostics: Diagnostics) -> Configuration:
-    """Writes nothing and uses no network. The result is valid only if `diagnostics` has no error."""
-    _check_options(options, diagnostics)
-    repository, ref = _choose_source(options, diagnostics)
+def configure(options: ConfigureOptions, checks: Diagnostics) -> Configuration:
+    """Writes nothing and uses no network. The result is valid only if `checks` has no error."""
+    _check_options(options, checks)
+    repository, ref = _choose_source(options, checks)
     checkout = Path(repository) if options.xla_dir and not ref and is_xla(Path(repository)) else None
-    compiler = _host_compiler(options, diagnostics)
-    lines = _compiler_lines(options, compiler, diagnostics)
+    compiler = _host_compiler(options, checks)
+    lines = _compiler_lines(options, compiler, checks)
     is_pinned = ref == sources.PINNED_COMMIT
     if options.backend == "cuda":
         version = sources.PINNED_CUDA_VERSION if is_pinned else None
         if checkout:
             version = cuda_version(bazelrc.build_flags(rc_lines(checkout, ""), ["--config=cuda"]))
-        lines += cuda_lines(options, compiler if options.host_compiler == "clang" else None, version, diagnostics)
+        lines += cuda_lines(options, compiler if options.host_compiler == "clang" else None, version, checks)
     elif options.backend == "rocm":
-        lines += rocm_lines(options, downloads_of(checkout) if checkout else sources.PINNED_ROCM_DOWNLOADS, diagnostics)
+        lines += rocm_lines(options, downloads_of(checkout) if checkout else sources.PINNED_ROCM_DOWNLOADS, checks)
         if compiler and compiler.kind == "clang":
             # Again, because some of XLA's ROCm configs name a clang of their own.
             lines.append(format_line("build", "--action_env", f"CLANG_COMPILER_PATH={compiler.path}"))
-    lines += _common_lines(options, compiler, _may_use_bazel_9(checkout, ref), diagnostics)
+    lines += _common_lines(options, compiler, _may_use_bazel_9(checkout, ref), checks)
     if broken := next((line for line in lines if not line.isprintable()), None):
-        diagnostics.error(f"a bazelrc cannot hold a line break or control character: {broken!r}", "Remove it.")
+        checks.error(f"a bazelrc cannot hold a line break or control character: {broken!r}", "Remove it.")
     rc = "\n".join(["# Written by xla-bench configure.", *lines, ""])
     if checkout:
-        check_checkout(checkout, rc, diagnostics)
+        check_checkout(checkout, rc, checks)
     return Configuration(backend=options.backend, repository=repository, ref=ref, rc=rc)
 
 
-def _check_options(options: ConfigureOptions, diagnostics: Diagnostics) -> None:
+def _check_options(options: ConfigureOptions, checks: Diagnostics) -> None:
     if options.backend == "sycl":
-        diagnostics.error("hlo_runner_main has no SYCL platform.", "Use --backend=CPU, CUDA or ROCM.")
+        checks.error("hlo_runner_main has no SYCL platform.", "Use --backend=CPU, CUDA or ROCM.")
     if options.os == "darwin" and options.backend in ("cuda", "rocm"):
-        diagnostics.error(f"macOS has no {options.backend.upper()}.", "Use --backend=CPU, or configure on Linux.")
+        checks.error(f"macOS has no {options.backend.upper()}.", "Use --backend=CPU, or configure on Linux.")
     for field in dataclasses.fields(options):
         backend = "rocm" if "rocm" in field.name else "cuda" if "cud" in field.name or "nccl" in field.name else None
         if backend and backend != options.backend and getattr(options, field.name) != field.default:
-            diagnostics.warn(f"--{field.name} has no effect on this backend.", f"It is for --backend={backend.upper()}.")
+            checks.warn(f"--{field.name} has no effect on this backend.", f"It is for --backend={backend.upper()}.")
     unused = "gcc_path" if options.host_compiler == "clang" else "clang_path"
     if getattr(options, unused):
-        diagnostics.warn(f"--{unused} has no effect.", f"To use it, add --host_compiler={unused.partition('_')[0]}.")
+        checks.warn(f"--{unused} has no effect.", f"To use it, add --host_compiler={unused.partition('_')[0]}.")
 
 
-def _choose_source(options: ConfigureOptions, diagnostics: Diagnostics) -> tuple[str, str | None]:
+def _choose_source(options: ConfigureOptions, checks: Diagnostics) -> tuple[str, str | None]:
     repository = options.xla_repo or sources.UPSTREAM
     if options.xla_repo and os.access(Path(repository).expanduser(), os.F_OK):
         repository = str(Path(repository).expanduser().resolve())
     if options.xla_dir:
         repository = str(Path(options.xla_dir).expanduser().resolve())
         if options.xla_repo:
-            diagnostics.error("--xla_dir and --xla_repo both say where XLA is.", "Remove one of them.")
+            checks.error("--xla_dir and --xla_repo both say where XLA is.", "Remove one of them.")
         if not is_xla(Path(repository)):
             what = "is not an XLA checkout (no WORKSPACE beside an xla/ folder)"
-            diagnostics.error(
+            checks.error(
                 f"--xla_dir: {options.xla_dir} {what if Path(repository).exists() else 'does not exist'}.",
                 "Name the top folder of your clone, or leave the flag out and `build` fetches XLA.",
             )
             return repository, None
         if not options.xla_ref:
-            diagnostics.note("XLA", repository)
+            checks.note("XLA", repository)
             return repository, None
     ref = options.xla_ref or ("HEAD" if options.xla_repo else sources.PINNED_COMMIT)
     try:
         repository, ref = sources.locate(repository, ref)
     except XlaBenchError as error:
-        diagnostics.error(f"--xla_ref: {error.cause}", error.remedy)
+        checks.error(f"--xla_ref: {error.cause}", error.remedy)
     if not shutil.which("git"):
-        diagnostics.warn("git is not on PATH, and `build` needs it to fetch XLA.", "Install git, or use --xla_dir=DIR.")
-    diagnostics.note("XLA", f"{ref} of {redact(repository)}, which `build` fetches")
+        checks.warn("git is not on PATH, and `build` needs it to fetch XLA.", "Install git, or use --xla_dir=DIR.")
+    checks.note("XLA", f"{ref} of {redact(repository)}, which `build` fetches")
     return repository, ref
 
 
-def _host_compiler(options: ConfigureOptions, diagnostics: Diagnostics) -> Compiler | None:
+def _host_compiler(options: ConfigureOptions, checks: Diagnostics) -> Compiler | None:
     """None where XLA's build fetches a clang of its own."""
     if options.host_compiler == "gcc":
-        compiler = require_compiler("gcc", options.gcc_path, diagnostics)
+        compiler = require_compiler("gcc", options.gcc_path, checks)
     elif options.clang_path or options.os != "linux" or (options.backend == "rocm" and find_compiler("clang")):
-        compiler = require_compiler("clang", options.clang_path, diagnostics)
+        compiler = require_compiler("clang", options.clang_path, checks)
     else:
-        diagnostics.note("host compiler", "clang, fetched by Bazel")
+        checks.note("host compiler", "clang, fetched by Bazel")
         return None
-    diagnostics.note("host compiler", str(compiler))
+    checks.note("host compiler", str(compiler))
     return compiler
 
 
-def _compiler_lines(options: ConfigureOptions, compiler: Compiler | None, diagnostics: Diagnostics) -> list[str]:
+def _compiler_lines(options: ConfigureOptions, compiler: Compiler | None, checks: Diagnostics) -> list[str]:
     if options.host_compiler == "gcc":
         return [format_line("build", "--action_env", f"GCC_HOST_COMPILER_PATH={compiler.path}")] if compiler else []
     lines = []
@@ -123,9 +123,9 @@ def _compiler_lines(options: ConfigureOptions, compiler: Compiler | None, diagno
         if lld:
             lines.append(format_line("build", "--linkopt", f"--ld-path={Path(lld).absolute()}"))
         elif options.lld_path:
-            diagnostics.error(f"--lld_path: {options.lld_path} is not a program.", "Install lld, or leave the flag out.")
+            checks.error(f"--lld_path: {options.lld_path} is not a program.", "Install lld, or leave the flag out.")
         elif compiler and options.cuda_compiler == "clang" and not Path(compiler.path).with_name("ld.lld").exists():
-            diagnostics.warn("--cuda_compiler=clang links with lld, and ld.lld was not found.", "Install lld.")
+            checks.warn("--cuda_compiler=clang links with lld, and ld.lld was not found.", "Install lld.")
     return lines
 
 
@@ -135,10 +135,12 @@ def _may_use_bazel_9(checkout: Path | None, ref: str | None) -> bool:
     return ref != sources.PINNED_COMMIT
 
 
-def _common_lines(options: ConfigureOptions, compiler: Compiler | None, for_bazel_9: bool, diagnostics: Diagnostics) -> list[str]:
+def _common_lines(
+    options: ConfigureOptions, compiler: Compiler | None, for_bazel_9: bool, checks: Diagnostics
+) -> list[str]:
     python = shutil.which(str(Path(options.python_bin_path).expanduser()))
     if not python:
-        diagnostics.error(f"--python_bin_path: {options.python_bin_path} is not a program.", "Name a Python 3.")
+        checks.error(f"--python_bin_path: {options.python_bin_path} is not a program.", "Name a Python 3.")
     python = str(Path(python or options.python_bin_path).absolute())
     library_path = os.environ.get("LD_LIBRARY_PATH") if options.ld_library_path is None else options.ld_library_path
     copts = list(options.compiler_options)
