@@ -7,8 +7,8 @@ from tests.publish.servers import Chat, Fault
 from tests.reports.browser import HOSTILE
 from xla_bench.history.entry import Origin
 from xla_bench.publish.chat import chat_message, send_message, service_of
-from xla_bench.publish.http import Patience
 from xla_bench.system.errors import XlaBenchError
+from xla_bench.system.http import Backoff
 from xla_bench.verdicts.outcome import outcome_of
 from xla_bench.verdicts.subject import Subject
 
@@ -18,7 +18,7 @@ BOTH = pytest.mark.parametrize("path", [Chat.SLACK, Chat.GOOGLE], ids=["slack", 
 def tell(chat, path, *benchmarks, pauses=None):
     outcome = outcome_of(Subject(run_on(0, *benchmarks or [broken()])))
     message = chat_message(service_of(path), outcome, Origin(job=HOSTILE[3]), {"CI run": f"{chat.url}/a|b>"})
-    send_message(chat.url + path, message, Patience("chat", lambda _: None, ([] if pauses is None else pauses).append))
+    send_message(chat.url + path, message, Backoff("chat", lambda _: None, ([] if pauses is None else pauses).append))
 
 
 @BOTH

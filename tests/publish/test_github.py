@@ -6,9 +6,9 @@ from tests.history.records import broken, run_on, timed, written
 from tests.publish.servers import BOT, TOKEN, Fault, GitHub
 from xla_bench.publish.context import read_context
 from xla_bench.publish.github import PullRequest, marker
-from xla_bench.publish.http import Patience
 from xla_bench.results.model import Revision
 from xla_bench.system.errors import XlaBenchError
+from xla_bench.system.http import Backoff
 
 PERSON = {"login": "someone", "type": "User"}
 
@@ -21,8 +21,8 @@ def pauses():
 @pytest.fixture
 def comment(github, pauses):
     def keep(text="figures", job="llama", repository="acme/models", token=TOKEN):
-        patience = Patience("GitHub", say=lambda _: None, sleep=pauses.append)
-        return PullRequest(f"{github.url}/api/v3", repository, 7, token, patience).keep_comment(job, text)
+        backoff = Backoff("GitHub", say=lambda _: None, sleep=pauses.append)
+        return PullRequest(f"{github.url}/api/v3", repository, 7, token, backoff).keep_comment(job, text)
 
     return keep
 
@@ -191,7 +191,7 @@ def test_the_runners_proxy_is_used(github, monkeypatch):
         monkeypatch.setenv("http_proxy", github.url)
         monkeypatch.setenv("no_proxy", "")
         monkeypatch.delenv("NO_PROXY", raising=False)
-        PullRequest(unreached.url, "acme/models", 7, TOKEN, Patience("GitHub", print)).keep_comment(None, "figures")
+        PullRequest(unreached.url, "acme/models", 7, TOKEN, Backoff("GitHub", print)).keep_comment(None, "figures")
         assert (texts(github), unreached.requests) == (["figures"], [])
 
 

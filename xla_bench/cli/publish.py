@@ -77,7 +77,7 @@ def main(args: argparse.Namespace) -> ExitStatus:
 
 
 def _check_flags(args: argparse.Namespace) -> None:
-    from xla_bench.publish.http import is_web_address
+    from xla_bench.system.http import is_web_address
 
     if not (args.site or args.github or args.chat):
         raise InputError("there is nowhere to publish to.", "Give --site=DIR, --github or --chat.")
@@ -163,8 +163,8 @@ class _Publication:
 
     def to_chat(self, context: "Context") -> None:
         from xla_bench.publish import chat
-        from xla_bench.publish.http import Patience
         from xla_bench.results.store import to_json
+        from xla_bench.system.http import Backoff
         from xla_bench.verdicts.outcome import outcome_of
 
         if context.origin.side_branch and not self.args.any_branch:
@@ -181,7 +181,7 @@ class _Publication:
             say(f"would send to {service}:")
             sys.stdout.write(to_json(message))
         else:
-            chat.send_message(webhook, message, Patience(service, say))
+            chat.send_message(webhook, message, Backoff(service, say))
             say(f"told {service}: {outcome.headline}")
 
     def _links(self, context: "Context") -> dict[str, str]:

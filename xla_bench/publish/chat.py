@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from xla_bench.history.entry import Origin
-from xla_bench.publish.http import NoReply, Patience, is_web_address, send
 from xla_bench.system.errors import InputError, XlaBenchError
+from xla_bench.system.http import Backoff, NoReply, is_web_address, send
 from xla_bench.system.text import printable
 from xla_bench.verdicts.outcome import Outcome
 
@@ -51,7 +51,7 @@ def chat_message(service: str, outcome: Outcome, origin: Origin, links: Mapping[
     return (_for_slack if service == SLACK else _for_google_chat)(f"xla-bench: {outcome.headline}", texts, urls)
 
 
-def send_message(webhook: str, message: dict[str, Any], patience: Patience) -> None:
+def send_message(webhook: str, message: dict[str, Any], backoff: Backoff) -> None:
     """A webhook cannot be asked what it has received, so only a message that surely did not arrive is sent again."""
     service = service_of(webhook)
     unsure = "The message may have arrived, so it was not sent again. Look in the chat before you publish again."
@@ -61,12 +61,12 @@ def send_message(webhook: str, message: dict[str, Any], patience: Patience) -> N
         except NoReply as failure:
             if failure.may_have_arrived:
                 raise XlaBenchError(f"{service}: {failure}.", unsure) from None
-            patience.wait(str(failure))
+            backoff.wait(str(failure))
             continue
         if reply.status < 300:
             return
         if reply.status in _TURNED_AWAY:
-            patience.wait(f"it answered {reply.status}", reply.retry_after())
+            backoff.wait(f"it answered {reply.status}", reply.retry_after())
             continue
         remedy = unsure if reply.status >= 500 else f"Check that {WEBHOOK_VARIABLE} is a webhook that still exists."
         raise XlaBenchError(f"{service} answered {reply.status}{_error_code(reply.body)}.", remedy)

@@ -11,8 +11,8 @@ from typing import TypeVar
 
 import msgspec
 
-from xla_bench.publish.http import NoReply, Patience, Reply, send
 from xla_bench.system.errors import XlaBenchError
+from xla_bench.system.http import Backoff, NoReply, Reply, send
 
 MAX_COMMENT_BYTES = 65_536
 MAX_PAGES = 1_000
@@ -65,7 +65,7 @@ class PullRequest:
     repository: str
     number: int
     token: str = dataclasses.field(repr=False)
-    patience: Patience
+    backoff: Backoff
 
     def keep_comment(self, job: str | None, text: str) -> str:
         """Writes or updates the job's comment, and gives its address."""
@@ -74,12 +74,12 @@ class PullRequest:
             if own := self._own_comments(job):
                 if updated := self._update(own, body):
                     return updated.html_url
-                self.patience.wait("the comment was deleted meanwhile")
+                self.backoff.wait("the comment was deleted meanwhile")
                 continue
             try:
                 posted = _decode(self._request("POST", self._comments_url(), body), _Comment)
             except _Uncertain as failure:
-                self.patience.wait(str(failure))
+                self.backoff.wait(str(failure))
                 continue
             # A request that seemed lost, or a twin of this job, may have posted as well.
             with contextlib.suppress(XlaBenchError):
@@ -138,20 +138,20 @@ class PullRequest:
             except NoReply as failure:
                 if method == "POST" and failure.may_have_arrived:
                     raise _Uncertain(str(failure)) from None
-                self.patience.wait(str(failure))
+                self.backoff.wait(str(failure))
                 continue
             if reply.status < 300:
                 return reply
             if reply.status < 400 and "Location" in reply.headers and redirects < _MAX_REDIRECTS:
                 url, redirects = self._on_this_host(url, reply.headers["Location"]), redirects + 1
             elif _is_rate_limit(reply):
-                self.patience.wait(_reason(reply), _stated_wait(reply), _SECONDARY_LIMIT_PAUSE)
+                self.backoff.wait(_reason(reply), _stated_wait(reply), _SECONDARY_LIMIT_PAUSE)
             elif reply.status < 500:
                 raise Refused(reply)
             elif method == "POST":
                 raise _Uncertain(_reason(reply))
             else:
-                self.patience.wait(_reason(reply), reply.retry_after())
+                self.backoff.wait(_reason(reply), reply.retry_after())
 
     def _on_this_host(self, current: str, link: str) -> str:
         url = urllib.parse.urljoin(current, link)

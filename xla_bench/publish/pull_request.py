@@ -7,9 +7,9 @@ from pathlib import Path
 from xla_bench.publish.comment import render_comment
 from xla_bench.publish.context import Context
 from xla_bench.publish.github import MAX_COMMENT_BYTES, PullRequest, Refused, marker
-from xla_bench.publish.http import Patience, is_web_address
 from xla_bench.system.errors import InputError, XlaBenchError
 from xla_bench.system.files import write_error
+from xla_bench.system.http import Backoff, is_web_address
 from xla_bench.verdicts.subject import Subject
 
 # GitHub drops the whole summary of a step that writes more.
@@ -69,7 +69,7 @@ def _pull_request(
             "GITHUB_TOKEN is not a token." if token else "the comment needs a token, and GITHUB_TOKEN is not set.",
             "In a workflow, give the step `env: {GITHUB_TOKEN: ${{ github.token }}}`.",
         )
-    return PullRequest(context.api_url, context.repository, number, token, Patience("GitHub", say))
+    return PullRequest(context.api_url, context.repository, number, token, Backoff("GitHub", say))
 
 
 def _append(summary: Path, text: str, say: Callable[[str], None]) -> None:

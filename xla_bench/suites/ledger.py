@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import fcntl
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from xla_bench.results.folder import DEFAULT_PARENT, claim_folder, unique_stem
 from xla_bench.results.model import Benchmark, Notice, Result
 from xla_bench.results.store import PARTS_FOLDER, RESULT_FILE, load_manifest, load_result, save_result, to_json
 from xla_bench.results.writer import ResultWriter
+from xla_bench.system import locks
 from xla_bench.system.errors import InputError
 from xla_bench.system.files import write_error, write_whole
 
@@ -24,16 +24,12 @@ def own_folder(requested: Path | None, manifest: Manifest, resume: bool) -> Iter
     """A new folder, or to resume, the newest of this suite and shard. No other run can enter it meanwhile."""
     folder = (resume and _earlier_folder(requested, manifest)) or claim_folder(requested)
     try:
-        guard = (folder / ".xla-bench").open("a")
+        guard = locks.acquire(folder / ".xla-bench", timeout=0, best_effort=True)
+    except BlockingIOError:
+        raise InputError(f"another xla-bench is still writing to {folder}.", "Wait for it, or stop it.") from None
     except OSError as error:
         raise write_error(folder, error) from None
     with guard:
-        try:
-            fcntl.flock(guard, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"another xla-bench is still writing to {folder}.", "Wait for it, or stop it.") from None
-        except OSError:
-            pass  # some cluster file systems have no locks
         write_whole(folder / MANIFEST_FILE, to_json(manifest))
         yield folder
 
