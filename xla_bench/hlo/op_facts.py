@@ -1,13 +1,16 @@
 """What a module says about one of its ops."""
 
 import dataclasses
+import functools
 import hashlib
 import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 from xla_bench.hlo import cost
 from xla_bench.hlo.graph import CONTROL_FLOW, Computation, HloGraph, Place
+from xla_bench.hlo.op_text import proto_op_text
 from xla_bench.hlo.proto_shapes import byte_size, first_array, shape_text, type_name
 from xla_bench.hlo.shapes import leaves_of, without_layouts
 from xla_bench.system.protos import text_of
@@ -38,6 +41,7 @@ class OpFacts:
     payload_bytes: int | None = None  # what a copy or a collective moves
     group_size: int | None = None
     is_async_half: bool = False
+    hlo_text: Callable[[], str | None] | None = dataclasses.field(default=None, compare=False)
 
 
 class Describer:
@@ -80,6 +84,7 @@ class Describer:
             payload_bytes=_payload_bytes(place, category),
             group_size=_group_size(place.node),
             is_async_half=waits,
+            hlo_text=functools.partial(proto_op_text, graph, own),
         )
 
     def _fused(self, place: Place) -> list[Place]:
@@ -148,6 +153,7 @@ def facts_from_text(line: str) -> OpFacts | None:
         payload_bytes=payload if moves_data and 0 < payload < 2**63 else None,
         group_size=group_size,
         is_async_half=opcode.endswith(("-start", "-update", "-done")),
+        hlo_text=lambda: line,
     )
 
 
