@@ -1,18 +1,23 @@
-"""A module's structure, read from the text that XLA prints for it. XLA's own parser reads what users write."""
+"""A module's structure, read from the text that XLA prints for it. XLA's own parser reads what users write.
+
+It takes any print options, and any text at all without an error: a stored result's HLO may be damaged.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from xla_bench.hlo.shapes import Leaf, integers_in, leaves_of, split_outside_brackets
+from xla_bench.hlo.shapes import Leaf, integers_in, leaves_of, split_outside_brackets, without_comments
 
-_COMPUTATION = re.compile(r"(ENTRY )?%([\w.\-]+) .*\{$")
-_INSTRUCTION = re.compile(r"  (ROOT )?%([\w.\-]+) = (.*?) ([a-z][\w-]*)\((.*)")
-_NAME = re.compile(r"%([\w.\-]+)")
-_CALLING = (
+_COMPUTATION = re.compile(r"(ENTRY )?%?([\w.\-]+) (?:.* )?\{$")
+_INSTRUCTION = re.compile(r" *(ROOT )?%?([\w.\-]+) = (.*?) ([a-z][\w-]*)\((.*)", re.DOTALL)
+_NAME = re.compile(r"[\w.\-]+")
+_OP_NAME = re.compile(r'\bop_name="((?:[^"\\]|\\.)*)"')
+_NUMBERING = re.compile(r"\.(?:\d+|clone)(?![A-Za-z\d])|(?:(?<=region)|(?<=param))_\d+")
+CALLING = (
     *("calls", "to_apply", "condition", "body", "select", "scatter", "called_computations"),
     *("true_computation", "false_computation", "branch_computations"),
 )
@@ -28,7 +33,10 @@ class Instruction:
 
     @functools.cached_property
     def operands(self) -> list[str]:
-        return _NAME.findall(self.inside)
+        if self.opcode in ("parameter", "constant"):
+            return []
+        # An operand's shape may stand before its name.
+        return [part.rpartition(" ")[2].lstrip("%") for part in split_outside_brackets(without_comments(self.inside))]
 
     @functools.cached_property
     def attributes(self) -> dict[str, str]:
@@ -36,9 +44,7 @@ class Instruction:
 
     @functools.cached_property
     def called(self) -> list[str]:
-        if "%" not in self.after:
-            return []
-        return [name for key in _CALLING for name in _NAME.findall(self.attributes.get(key, ""))]
+        return [name for key in CALLING for name in _NAME.findall(self.attributes.get(key, ""))]
 
     @property
     def leaves(self) -> tuple[Leaf, ...]:
@@ -48,6 +54,12 @@ class Instruction:
     def target(self) -> str:
         """A custom call's."""
         return self.attributes.get("custom_call_target", "").strip('"') if self.opcode == "custom-call" else ""
+
+    @property
+    def scope(self) -> str:
+        """The op_name in its metadata."""
+        found = _OP_NAME.search(self.attributes.get("metadata", ""))
+        return found.group(1) if found else ""
 
     def callee(self, role: str) -> str:
         return self.attributes[role].lstrip("%")
@@ -104,7 +116,7 @@ class Module:
     def signature(self) -> tuple[list[str], str]:
         """The shapes of the parameters and of the result, with the layouts that a caller must keep to."""
         if declared := self.header.get("entry_computation_layout"):
-            parameters, result = re.sub(r"/\*.*?\*/", "", declared)[1:-1].split("->")
+            parameters, result = without_comments(declared)[1:-1].split("->")
             return split_outside_brackets(parameters.strip()[1:-1]), result.strip()
         return [parameter.shape for parameter in self.entry.parameters], self.entry.root.shape
 
@@ -128,14 +140,23 @@ class Module:
             for output, number, path in re.findall(r"(?:(\{[\d, ]*\}): )?\((\d+), (\{[\d, ]*\})", declared)
         }
 
+    def callees(
+        self, callers: list[Instruction], follows: Callable[[Instruction], bool] = lambda _: True
+    ) -> dict[str, Computation]:
+        """What `callers` call, at any depth, through the instructions that `follows` accepts."""
+        found: dict[str, Computation] = {}
+        waiting = callers[::-1]
+        while waiting:
+            caller = waiting.pop()
+            for name in caller.called if follows(caller) else ():
+                if name in self.computations and name not in found:
+                    found[name] = self.computations[name]
+                    waiting += reversed(found[name].instructions.values())
+        return found
+
     def rooted_at(self, entry: Computation, name: str, header: dict[str, str]) -> Module:
         """A module of `entry` and of whatever it calls."""
-        needed, waiting = set(), [entry]
-        while waiting:
-            for instruction in waiting.pop().instructions.values():
-                fresh = [callee for callee in instruction.called if callee not in needed]
-                needed.update(fresh)
-                waiting += (self.computations[callee] for callee in fresh)
+        needed = self.callees(list(entry.instructions.values()))
         kept = {each: computation for each, computation in self.computations.items() if each in needed}
         return Module(name, header, self.source_tables, {**kept, entry.name: entry}, entry.name)
 
@@ -150,41 +171,59 @@ def computation_of(name: str, instructions: list[Instruction]) -> Computation:
     return Computation(name, {each.name: each for each in instructions}, instructions[-1].name)
 
 
+def without_numbering(name: str) -> str:
+    """XLA numbers instructions and computations anew in each compile."""
+    return _NUMBERING.sub("", name)
+
+
 def read_module(printed: str) -> Module:
-    first_line, *lines = printed.split("\n")
-    name, _, header = first_line.removeprefix("HloModule ").partition(",")
+    lines = printed.split("\n")
+    name, _, header = (lines.pop(0) if printed.startswith("HloModule ") else "").partition(",")
     tables: list[str] = []
     computations: dict[str, Computation] = {}
     entry_name = ""
     remaining = iter(lines)
     for line in remaining:
-        if opening := _COMPUTATION.match(line):
+        if opening := _COMPUTATION.match(line.strip()):
             computations[opening.group(2)] = _read_computation(opening.group(2), remaining)
             entry_name = opening.group(2) if opening.group(1) else entry_name
         elif not computations:
             tables.append(line)
-    return Module(name, _attributes(header), "\n".join(tables), computations, entry_name)
+    return Module(name.removeprefix("HloModule "), _attributes(header), "\n".join(tables), computations, entry_name)
+
+
+def read_instruction(line: str) -> Instruction | None:
+    """A line that was cut short gives what is left of it."""
+    if not (found := _INSTRUCTION.match(line)):
+        return None
+    _, name, shape, opcode, rest = found.groups()
+    end = _closing_parenthesis(rest)
+    return Instruction(name, shape, opcode, rest[:end], rest[end + 1 :])
 
 
 def _read_computation(name: str, lines: Iterator[str]) -> Computation:
-    instructions: dict[str, Instruction] = {}
-    root_name = last = ""
-    for line in lines:
-        if found := _INSTRUCTION.match(line):
-            is_root, last, shape, opcode, rest = found.groups()
-            end = _end_of_constant(rest) if opcode == "constant" else rest.index(")")
-            instructions[last] = Instruction(last, shape, opcode, rest[:end], rest[end + 1 :])
-            root_name = last if is_root else root_name
-        elif line.startswith("}") and not _is_open(instructions[last].after):
-            return Computation(name, instructions, root_name, line[1:])
-        else:  # XLA prints a backend config as it was written, line breaks included.
-            instructions[last] = dataclasses.replace(instructions[last], after=f"{instructions[last].after} {line}")
-    raise ValueError(f"the computation {name} does not end")
+    read: list[tuple[Instruction, list[str]]] = []  # each with its attributes, line by line
+    root_name = after = ""
+    for line in map(str.rstrip, lines):
+        if instruction := read_instruction(line):
+            read.append((instruction, [instruction.after]))
+            root_name = instruction.name if line.lstrip().startswith("ROOT ") else root_name
+        elif line.startswith("}") and not (read and _is_open(" ".join(read[-1][1]))):
+            after = line[1:]
+            break
+        elif read and line:  # XLA prints a backend config as it was written, line breaks included.
+            read[-1][1].append(line)
+    whole = (dataclasses.replace(each, after=" ".join(parts)) if parts[1:] else each for each, parts in read)
+    return Computation(name, {each.name: each for each in whole}, root_name, after)
 
 
-def _end_of_constant(rest: str) -> int:
-    attribute = re.search(r"\), [a-z_-]+=", rest)
-    return attribute.start() if attribute else rest.rindex(")")
+def _closing_parenthesis(text: str) -> int:
+    depth = 1
+    for mark in re.finditer(r"[()]", text):
+        depth += 1 if mark.group() == "(" else -1
+        if not depth:
+            return mark.start()
+    return len(text)
 
 
 def _is_open(attributes: str) -> bool:

@@ -15,7 +15,7 @@ from xla_bench.engines.environment import flags_in_force
 from xla_bench.hlo.graph import read_graph
 from xla_bench.hlo.kernels import Kernel, list_kernels, work_of
 from xla_bench.jobs.job import Job, JobFiles, Progress
-from xla_bench.measure.kernel_tables import buffer_table, kernel_table, least_time
+from xla_bench.measure.kernel_tables import buffer_table, kernel_roofline, kernel_table
 from xla_bench.measure.measurement import Measurement, exact_metric, sampled_metric
 from xla_bench.results.model import Metric, Notice, Setup
 from xla_bench.system.files import write_whole
@@ -97,8 +97,11 @@ def _kinds(kernels: list[Kernel]) -> Notice:
 def _estimate(kernels: list[Kernel], spec: DeviceSpec | None) -> list[Notice]:
     if spec is None:
         return []
-    bounds = [(least_time(kernel, spec), 0 if kernel.conditional else kernel.launches) for kernel in kernels]
-    seconds = sum(bound.seconds * (1 if launches is None else launches) for bound, launches in bounds if bound)
+    seconds = sum(
+        (kernel_roofline(kernel, spec).least_time or 0.0) * (1 if kernel.launches is None else kernel.launches)
+        for kernel in kernels
+        if not kernel.conditional
+    )
     caveats = "".join(
         caveat
         for caveat, applies in (

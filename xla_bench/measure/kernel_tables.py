@@ -1,6 +1,5 @@
 """The tables of a module that was compiled and not run."""
 
-import dataclasses
 import heapq
 from collections.abc import Iterator
 
@@ -8,6 +7,7 @@ from xla_bench.devices.device_specs import DeviceSpec
 from xla_bench.hlo.graph import HloGraph, Place
 from xla_bench.hlo.kernels import Kernel
 from xla_bench.hlo.proto_shapes import arrays, byte_size, shape_text
+from xla_bench.hlo.roofline import Roofline, roofline
 from xla_bench.results.model import Cell, Column, Table
 from xla_bench.system.protos import text_of
 
@@ -33,40 +33,32 @@ _BUFFER_COLUMNS = [
 ]
 
 
-@dataclasses.dataclass(frozen=True)
-class Bound:
-    seconds: float
-    by: str
-
-
-def least_time(kernel: Kernel, spec: DeviceSpec) -> Bound | None:
-    """For one launch, by the roofline model."""
+def kernel_roofline(kernel: Kernel, spec: DeviceSpec | None) -> Roofline:
+    """For one launch."""
     facts = kernel.facts
-    if kernel.kind == "collective" or facts.bytes_accessed is None:
-        return None
+    if spec is None or kernel.kind == "collective":
+        return Roofline(None, None)
     peak = spec.peak_flops(facts.dtype or "f32", facts.uses_matrix_unit, facts.highest_precision)
-    compute = facts.flops / peak if facts.flops and peak else 0.0
-    memory = facts.bytes_accessed / spec.bandwidth
-    return Bound(compute, "compute") if compute > memory else Bound(memory, "memory")
+    return roofline(facts.flops, facts.bytes_accessed, peak, spec.bandwidth)
 
 
 def kernel_table(kernels: list[Kernel], spec: DeviceSpec | None) -> Table:
     weighed = []
     for kernel in kernels:
-        facts, bound = kernel.facts, least_time(kernel, spec) if spec else None
+        facts, model = kernel.facts, kernel_roofline(kernel, spec)
         row: dict[str, Cell] = {
             "name": kernel.name,
             "kind": kernel.kind,
             "launches": kernel.launches,
-            "estimated_time": bound.seconds if bound else None,
-            "bound_by": bound.by if bound else None,
+            "estimated_time": model.least_time,
+            "bound_by": model.bound_by,
             "bytes_accessed": facts.bytes_accessed,
             "flops": facts.flops or None,
             "shape": facts.shape,
             "source": facts.source,
             "scope": facts.scope if facts.scope and "/" in facts.scope else None,
         }
-        cost = (bound.seconds if bound else 0.0) if spec else facts.bytes_accessed or 0.0
+        cost = (model.least_time if spec else facts.bytes_accessed) or 0.0
         weighed.append((cost * (kernel.launches or 1), _filled(row)))
     rows = [row for _, row in sorted(weighed, key=lambda pair: -pair[0])]
     return Table(title="Kernels, with the cost of one launch on one device", columns=_KERNEL_COLUMNS, rows=rows)

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from xla_bench.hlo import schema
+from xla_bench.system.protos import text_of
 from xla_bench.trace.arrays import ABSENT, Ints, Mask, Words, factorize, groups
+from xla_bench.trace.schema import XSPACE
 from xla_bench.trace.wire import LOOKAHEAD, Wire
 
 StatValue = int | float | str | bytes
@@ -224,7 +225,7 @@ class _Decoder:
         return self.numbers[name]
 
     def _read_with_protobuf(self, chunk: _Chunk, row: int, data: bytes) -> None:
-        event = schema.parse("XEvent", data)
+        event = XSPACE.parse("XEvent", data)
         index = chunk.first + row
         chunk.metadata_id[row] = event.metadata_id & _WORD
         self.offset_ps[index] = ABSENT if event.HasField("num_occurrences") else event.offset_ps
@@ -250,7 +251,7 @@ class _Decoder:
         if tag == _REF:
             return self.stat_names.get(_signed(bits), "")
         if tag in (_TEXT, _BYTES):
-            return schema.text_of(texts[bits]) if tag == _TEXT else texts[bits]
+            return text_of(texts[bits]) if tag == _TEXT else texts[bits]
         if tag == _DOUBLE:
             return float(struct.unpack("<d", bits.to_bytes(8, "little"))[0])
         return _signed(bits) if tag == _INT else bits
@@ -264,7 +265,7 @@ def stat_values(stats: Any, stat_names: Mapping[int, str]) -> dict[str, StatValu
             value = getattr(stat, field)
             if field == "ref_value":
                 value = stat_names.get(_signed(value), "")
-            values[name] = schema.text_of(value) if field == "str_value" else value
+            values[name] = text_of(value) if field == "str_value" else value
     return values
 
 

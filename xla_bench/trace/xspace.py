@@ -9,13 +9,14 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from xla_bench.hlo import schema
 from xla_bench.system.errors import InputError
 from xla_bench.system.files import read_input
+from xla_bench.system.protos import text_of
 from xla_bench.trace.arrays import Ints, joined
 from xla_bench.trace.boundaries import split_line
 from xla_bench.trace.decode import EventColumns, StatValue, decode_events, stat_values
 from xla_bench.trace.foreign import damaged_error, refuse_foreign
+from xla_bench.trace.schema import XSPACE
 from xla_bench.trace.wire import DamagedError, Data, Wire
 
 # Twice what protobuf can write as one message.
@@ -52,7 +53,7 @@ class Plane:
         if (raw := self.raw_metadata.get(key)) is None:
             return EventMetadata(f"(event {key})", "", {})
         stats = stat_values(raw.stats, self.stat_names)
-        return EventMetadata(schema.text_of(raw.name), schema.text_of(raw.display_name), stats)
+        return EventMetadata(text_of(raw.name), text_of(raw.display_name), stats)
 
     def events(self, lines: Sequence[Line], labels: Sequence[str] = (), numbers: Sequence[str] = ()) -> EventColumns:
         """The events of `lines`, one line after another."""
@@ -99,19 +100,19 @@ def _read_large(path: Path) -> Data | None:
 def parse_xspace(data: Data) -> XSpace:
     wire = Wire(data)
     planes, rest = wire.split(0, len(data), _PLANE_TAG)
-    header = schema.parse("SpaceHeader", rest)
+    header = XSPACE.parse("SpaceHeader", rest)
     errors, warnings, hostnames = (
-        list(map(schema.text_of, texts)) for texts in (header.errors, header.warnings, header.hostnames)
+        list(map(text_of, texts)) for texts in (header.errors, header.warnings, header.hostnames)
     )
     return XSpace([_plane(wire, *bounds) for bounds in planes], errors, warnings, hostnames)
 
 
 def _plane(wire: Wire, start: int, end: int) -> Plane:
     lines, rest = wire.split(start, end, _LINE_TAG)
-    header = schema.parse("PlaneHeader", rest)
-    stat_names = {entry.key: schema.text_of(entry.value.name) for entry in header.stat_metadata}
+    header = XSPACE.parse("PlaneHeader", rest)
+    stat_names = {entry.key: text_of(entry.value.name) for entry in header.stat_metadata}
     return Plane(
-        name=schema.text_of(header.name),
+        name=text_of(header.name),
         lines=[_line(wire, *bounds) for bounds in lines],
         stats=stat_values(header.stats, stat_names),
         stat_names=stat_names,
@@ -122,10 +123,10 @@ def _plane(wire: Wire, start: int, end: int) -> Plane:
 
 def _line(wire: Wire, start: int, end: int) -> Line:
     starts, rest = split_line(wire, start, end)
-    header = schema.parse("LineHeader", rest)
+    header = XSPACE.parse("LineHeader", rest)
     return Line(
-        name=schema.text_of(header.name),
-        display_name=schema.text_of(header.display_name or header.name),
+        name=text_of(header.name),
+        display_name=text_of(header.display_name or header.name),
         timestamp_ns=header.timestamp_ns,
         starts=starts,
     )

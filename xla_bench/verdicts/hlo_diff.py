@@ -5,7 +5,8 @@ import difflib
 import re
 from collections.abc import Iterator
 
-from xla_bench.verdicts.hlo_text import DEFINITION, NAME, Computation, computations_of, without_numbering
+from xla_bench.hlo.shapes import without_comments
+from xla_bench.hlo.text import CALLING, Computation, Instruction, Module, read_module, without_numbering
 
 MAX_DIFF_LINES = 400
 # Matching lines costs the square of their number. Above this, the lines that differ are listed without their places.
@@ -17,7 +18,7 @@ _Lines = tuple[str, ...]
 
 def diff_hlo(base_text: str, head_text: str) -> str:
     """Empty if the two compute the same in the same way."""
-    base, head = computations_of(base_text), computations_of(head_text)
+    base, head = read_module(base_text), read_module(head_text)
     # Bare names keep one new op from changing every later line, but they hide which of two like ops is an operand.
     for numbered in (False, True):
         if lines := list(_diff(_canonical(base, numbered), _canonical(head, numbered))):
@@ -28,34 +29,32 @@ def diff_hlo(base_text: str, head_text: str) -> str:
     return ""
 
 
-def _canonical(computations: dict[str, Computation], numbered: bool) -> list[tuple[str, _Lines]]:
+def _canonical(module: Module, numbered: bool) -> list[tuple[str, _Lines]]:
     """Each computation's title and lines, callers first."""
-    order = _call_order(computations)
-    titles = _renamed(order, numbered)
+    entry = {name: each for name, each in module.computations.items() if name == module.entry_name}
+    called = module.callees([each for body in entry.values() for each in body.instructions.values()])
+    ordered = entry | called | module.computations
+    titles = _renamed(list(ordered), numbered)
     return [
-        ("ENTRY" if computations[name].is_entry else titles[name], _rewritten(computations[name], titles, numbered))
-        for name in order
+        ("ENTRY" if name in entry else titles[name], _lines(body, titles, numbered)) for name, body in ordered.items()
     ]
 
 
-def _call_order(computations: dict[str, Computation]) -> list[str]:
-    waiting = sorted(computations, key=lambda name: computations[name].is_entry)
-    order: dict[str, None] = {}
-    while waiting:
-        if (name := waiting.pop()) not in order:
-            order[name] = None
-            words = [word for line in computations[name].lines for word in NAME.findall(line)]
-            waiting += [word for word in reversed(words) if word in computations]
-    return list(order)
+def _lines(computation: Computation, titles: dict[str, str], numbered: bool) -> _Lines:
+    names = _renamed(list(computation.instructions), numbered)
 
+    def attribute(key: str, value: str) -> str:
+        if key in CALLING or key == "control-predecessors":
+            known = titles if key in CALLING else names
+            value = re.sub(r"%?([\w.-]+)", lambda name: known.get(name[1], name[1]), value)
+        return "" if key == "metadata" else f", {key}={'_' if key == 'channel_id' else value}"
 
-def _rewritten(computation: Computation, titles: dict[str, str], numbered: bool) -> _Lines:
-    local = _renamed([match[1] for line in computation.lines if (match := DEFINITION.match(line))], numbered)
+    def line(each: Instruction) -> str:
+        inside = ", ".join(names.get(name, name) for name in each.operands) or without_comments(each.inside)
+        start = f"{'ROOT ' * (each.name == computation.root_name)}{names[each.name]} = {without_comments(each.shape)}"
+        return f"{start} {each.opcode}({inside}){''.join(attribute(*pair) for pair in each.attributes.items())}"
 
-    def rename(match: re.Match[str]) -> str:
-        return local.get(match[1]) or titles.get(match[1]) or match[0]
-
-    return tuple(NAME.sub(rename, line) for line in computation.lines)
+    return tuple(map(line, computation.instructions.values()))
 
 
 def _renamed(names: list[str], numbered: bool) -> dict[str, str]:

@@ -8,9 +8,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 import msgspec
 
+from xla_bench.hlo.text import without_numbering
 from xla_bench.results.comparison import OpChange
 from xla_bench.results.model import Benchmark, Op
-from xla_bench.verdicts.hlo_text import without_numbering
 
 MAX_CHANGES = 10
 _LEAST_SHARE_OF_NEW = 0.002

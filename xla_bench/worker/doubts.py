@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from xla_bench.hlo.opcodes import COLLECTIVES_AND_STARTS
 from xla_bench.hlo.shapes import Leaf
 
 from . import xla
 from .failure import Notice, listed
 from .reading import Source
-from .topology import COLLECTIVE_OPCODES, Topology
+from .topology import Topology
 
 _CHUNK = 1 << 22
 
@@ -22,7 +23,7 @@ def about_source(source: Source, needed: Topology) -> list[Notice]:
             "Dump with --xla_dump_large_constants=true, or --xla_dump_hlo_as_proto."
         )
         doubts.append(Notice(code="elided_constants", message=message))
-    if needed.devices == 1 and source.structure.has(*COLLECTIVE_OPCODES):
+    if needed.devices == 1 and source.structure.has(*COLLECTIVES_AND_STARTS):
         message = (
             "the module has collectives but names no second device, so they moved no data. "
             "Give the count with --num_replicas or --num_partitions."

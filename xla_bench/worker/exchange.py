@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from xla_bench.hlo.packing import pack
 from xla_bench.hlo.shapes import Leaf, leaves_of
 from xla_bench.hlo.text import read_module
 
@@ -46,7 +47,7 @@ class Exchange:
         for split, pieces in zip(splits, arguments.from_file(path, label, splits, self._needed), strict=True):
             for device, piece in enumerate(pieces):
                 with Path(folder, f"device_{device}.bin").open("ab") as file:
-                    file.write(packed(piece, split.piece).data)
+                    file.write(pack(piece, split.piece.element).data)
         return [list(split.piece.dims) for split in splits]
 
     def save_outputs(self, literal_paths: list[list[str]], optimized_path: str | None, path: str) -> None:
@@ -75,16 +76,6 @@ class Exchange:
             shardings = [leaf for sharding in stated or () if sharding is not None for leaf in _flattened(sharding)]
         partitioned = compiling.is_partitioned(self._source, self._needed)
         return splits_of(wholes, pieces, shardings, self._needed, partitioned)
-
-
-def packed(value: np.ndarray, leaf: Leaf) -> np.ndarray:
-    """The bytes that XLA's Literal::Serialize writes for the elements: those under a byte share one, lowest first."""
-    raw = np.ascontiguousarray(value).reshape(-1).view(np.uint8)
-    bits = 1 if leaf.element == "pred" else leaf.bits
-    if bits >= 8:
-        return raw
-    low_bits = np.unpackbits(raw[:, None], axis=1, count=bits, bitorder="little")
-    return np.packbits(low_bits, bitorder="little")
 
 
 def read_literals(text: bytes) -> Iterator[np.ndarray]:

@@ -5,13 +5,10 @@ from __future__ import annotations
 import dataclasses
 import difflib
 
+from xla_bench.hlo.opcodes import ASYNC_SUFFIXES, COLLECTIVES_AND_STARTS, NO_WORK
 from xla_bench.hlo.text import Computation, Instruction, Module, computation_of
 
 from .failure import Failure
-from .topology import COLLECTIVE_OPCODES
-
-# These produce no buffer of their own, so a module of one alone would return nothing.
-_WITHOUT_WORK = ("parameter", "constant", "tuple", "get-tuple-element", "bitcast")
 
 
 def extract(module: Module, op: str) -> Module:
@@ -45,7 +42,7 @@ def extract(module: Module, op: str) -> Module:
     if aliases := _aliases(instruction, entry, module):
         header["input_output_alias"] = f"{{ {', '.join(aliases)} }}"
     extracted = module.rooted_at(entry, instruction.name, header)
-    if extracted.has(*COLLECTIVE_OPCODES, "partition-id", "replica-id"):
+    if extracted.has(*COLLECTIVES_AND_STARTS, "partition-id", "replica-id"):
         header.update({key: module.header[key] for key in ("replica_count", "num_partitions") if key in module.header})
     return extracted
 
@@ -60,7 +57,7 @@ def _find(module: Module, op: str) -> tuple[Computation, Instruction]:
             fusion = fusion_of[computation.name]
             raise Failure("input", f"{name} is part of the fusion {fusion}.", f"Extract that: --extract={fusion}")
         instruction = computation.instructions[name]
-        if instruction.opcode in _WITHOUT_WORK or instruction.opcode.endswith(("-start", "-update", "-done")):
+        if instruction.opcode in NO_WORK or instruction.opcode.endswith(ASYNC_SUFFIXES):
             raise Failure("input", f"{name} is a {instruction.opcode}, which cannot run alone.", "Name another op.")
         return computation, instruction
     ops = [each for key, body in module.computations.items() if key not in fusion_of for each in body.instructions]

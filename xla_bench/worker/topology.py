@@ -6,17 +6,13 @@ import dataclasses
 import math
 import re
 
+from xla_bench.hlo.opcodes import COLLECTIVES_AND_STARTS
 from xla_bench.hlo.shapes import integers_in
 from xla_bench.hlo.text import Computation, Instruction, Module
 
 from .failure import Failure
 
 _ACROSS_REPLICAS_AND_PARTITIONS = ("all-reduce", "all-gather", "reduce-scatter")
-_COLLECTIVES = (
-    *_ACROSS_REPLICAS_AND_PARTITIONS,
-    *("all-to-all", "ragged-all-to-all", "collective-permute", "collective-broadcast"),
-)
-COLLECTIVE_OPCODES = (*_COLLECTIVES, *(f"{opcode}-start" for opcode in _COLLECTIVES))
 
 _TILED = re.compile(r"devices=\[([\d,]+)\]")
 _MAXIMAL = re.compile(r"maximal device=(\d+)")
@@ -44,7 +40,7 @@ def needed_by(module: Module, declared: Topology, more_shardings: list[str]) -> 
     devices = 1
     for computation in module.computations.values():
         for collective in computation.instructions.values():
-            if collective.opcode not in COLLECTIVE_OPCODES:
+            if collective.opcode not in COLLECTIVES_AND_STARTS:
                 continue
             named = _participants(collective, computation)
             across_both = collective.opcode.startswith(_ACROSS_REPLICAS_AND_PARTITIONS)

@@ -13,11 +13,12 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from tests.engines.hlo_runner.stand_in.literals import literal_text
 from xla_bench.engines.hlo_runner.snapshot import write_plain, write_streamed
+from xla_bench.hlo.messages import HLO
+from xla_bench.hlo.packing import pack
 from xla_bench.hlo.shapes import leaves_of
 from xla_bench.programs import protos
-from xla_bench.programs.schemas import message_type
 from xla_bench.worker import xla
-from xla_bench.worker.exchange import packed, read_literals
+from xla_bench.worker.exchange import read_literals
 from xla_bench.worker.failure import Failure
 
 pytestmark = pytest.mark.jaxlib
@@ -42,15 +43,15 @@ def test_both_kinds_of_snapshot_are_what_xla_writes(tmp_path):
     [theirs] = [path.read_bytes() for path in tmp_path.glob("*lambda*unoptimized_snapshot.pb")]
     leaves = [leaves_of(shape)[0] for shape in ARGUMENTS]
     values = [eval(text, {"np": np, "ml_dtypes": ml_dtypes}) for text in ARGUMENTS.values()]
-    (tmp_path / "elements").write_bytes(b"".join(packed(*pair).tobytes() for pair in zip(values, leaves, strict=True)))
+    (tmp_path / "elements").write_bytes(b"".join(map(pack, values, [leaf.element for leaf in leaves])))
     module = protos.from_binary(theirs, "snapshot").module
     dims = [list(leaf.dims) for leaf in leaves]
     write_plain(tmp_path / "plain", module, dims, tmp_path / "elements")
     write_streamed(tmp_path / "streamed", module, dims, [tmp_path / "elements"])
     assert (tmp_path / "streamed").read_bytes() == theirs
     [as_text] = tmp_path.glob("*lambda*unoptimized_snapshot.txt")
-    [their_device] = text_format.Parse(as_text.read_text(), message_type("HloUnoptimizedSnapshot")()).partitions
-    plain = message_type("HloSnapshot").FromString((tmp_path / "plain").read_bytes())
+    [their_device] = text_format.Parse(as_text.read_text(), HLO.message_type("HloUnoptimizedSnapshot")()).partitions
+    plain = HLO.message_type("HloSnapshot").FromString((tmp_path / "plain").read_bytes())
     assert list(plain.arguments) == list(their_device.arguments)
 
 

@@ -1,5 +1,6 @@
 """For each op with known work: what bounds it, and how near that limit it runs."""
 
+from xla_bench.hlo.roofline import roofline
 from xla_bench.results.model import Cell, Table
 from xla_bench.trace.arrays import Mask
 from xla_bench.trace.executions import ExecutedOp
@@ -44,17 +45,13 @@ def _does_known_work(activity: Activity) -> bool:
 def _row(op: ExecutedOp, limits: Limits) -> dict[str, Cell]:
     activity, facts, time = op.activity, op.activity.facts, op.time
     peak_flops = limits.peak_flops(facts)
-    computing = 0.0 if facts.flops == 0 else ratio(facts.flops, peak_flops)
-    moving = ratio(facts.bytes_accessed, limits.bandwidth)
-    bound, least_time = None, None
-    if computing is not None and moving is not None:
-        bound, least_time = ("compute", computing) if computing > moving else ("memory", moving)
+    model = roofline(facts.flops, facts.bytes_accessed, peak_flops, limits.bandwidth)
     return {
         "name": activity.name,
         "time": time,
         "executions": op.count,
-        "bound": bound,
-        "of_limit": ratio(least_time, time),
+        "bound": model.bound_by,
+        "of_limit": ratio(model.least_time, time) if model.bound_by else None,
         "flops_per_second": ratio(facts.flops, time),
         "bytes_per_second": ratio(facts.bytes_accessed, time),
         "intensity": ratio(facts.flops, facts.bytes_accessed),

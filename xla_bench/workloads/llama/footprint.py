@@ -6,10 +6,10 @@ import math
 
 import msgspec
 
+from xla_bench.hlo.shapes import bit_width
 from xla_bench.workloads.llama.architecture import Architecture
 from xla_bench.workloads.llama.cases import MAX_LENGTH, Case
 
-_BYTES = {"f32": 4, "bf16": 2, "f16": 2, "int8": 1, "fp8": 1}
 _QUERY_BLOCK = 1024  # as in models/attention.py
 _LIVE_COPIES = 3  # of each large intermediate, in f32, allowed for in the scratch
 _TILE_BYTES = 4_000_000  # the parts of weights and cache that a CPU widens to f32
@@ -34,10 +34,11 @@ def parameter_count(architecture: Architecture) -> int:
 
 def footprint(case: Case) -> Footprint:
     whole, own = case.source.architecture, _one_device(case)
-    weights = 2 * whole.layers * whole.hidden * _BYTES[case.dtype] + whole.hidden * _BYTES[case.dtype]
+    width = bit_width(case.dtype) // 8
+    weights = (2 * whole.layers + 1) * whole.hidden * width  # the norms
     weights += sum(_matrix_bytes(case, *matrix) for matrix in _layer_matrices(own)) * whole.layers
     weights += _matrix_bytes(case, own.vocabulary, own.hidden, False) * (1 if whole.tied else 2)
-    cache = 2 * own.layers * case.batch * own.kv_heads * case.length * own.head_size * _BYTES[case.dtype]
+    cache = 2 * own.layers * case.batch * own.kv_heads * case.length * own.head_size * width
     scores = (min(case.length, _QUERY_BLOCK) if case.phase == "prefill" else case.batch) * own.heads * case.length
     activations = case.tokens * (2 * own.intermediate + 2 * own.hidden) + case.batch * own.vocabulary
     return Footprint(weights, cache, _TILE_BYTES + 4 * _LIVE_COPIES * (scores + activations))
@@ -90,5 +91,6 @@ def _layer_matrices(model: Architecture) -> list[tuple[int, int, bool]]:
 
 
 def _matrix_bytes(case: Case, rows: int, columns: int, has_bias: bool) -> int:
-    row = columns * _BYTES[case.dtype] if case.quantize == "none" else columns * _BYTES[case.quantize] + 4
-    return rows * (row + has_bias * _BYTES[case.dtype])
+    width = bit_width(case.dtype) // 8
+    row = columns * width if case.quantize == "none" else columns * bit_width(case.quantize) // 8 + 4  # with its scale
+    return rows * (row + has_bias * width)

@@ -4,13 +4,12 @@ import collections
 import re
 from collections.abc import Sequence
 
+from xla_bench.hlo.opcodes import collective_in
+from xla_bench.hlo.text import read_module
 from xla_bench.results.model import Column, Op, Table
 
 PARTS = ("attention", "mlp", "norm", "collectives", "embedding", "head", "other")
 
-_COLLECTIVE = re.compile("all-reduce|all-gather|reduce-scatter|all-to-all|collective-|nccl|rccl", re.IGNORECASE)
-_INSTRUCTION = re.compile(r"^ +(?:ROOT )?%(\S+) = .*? ([a-z][a-z-]*)\(([^)]*)\)(.*)", re.MULTILINE)
-_SCOPE = re.compile(r'op_name="([^"]*)"')
 # A table that is multiplied, and not looked up, serves as the head.
 _MATRICES = {
     "qkv": "attention",
@@ -27,7 +26,7 @@ def parts_table(ops: Sequence[Op], executions: int, optimized_hlo: str) -> Table
     inferred = _inferred_parts(optimized_hlo)
     times: dict[str, float] = collections.defaultdict(float)
     for op in ops:
-        is_collective = _COLLECTIVE.search(f"{op.category} {op.name}")
+        is_collective = op.category == "collective" or collective_in(f"{op.category} {op.name}")
         part = "collectives" if is_collective else _part_in(op.scope or "") or inferred.get(op.name, "other")
         times[part] += op.self_time / executions
     total = sum(times.values())
@@ -53,22 +52,19 @@ def _inferred_parts(hlo: str) -> dict[str, str]:
 
     Such an op goes with the matrix that it reads, or else with the first op that uses it.
     """
-    instructions = [
-        (name, opcode, re.findall(r"%([\w.-]+)", operands), _SCOPE.search(rest))
-        for name, opcode, operands, rest in _INSTRUCTION.findall(hlo)
-    ]
+    instructions = list(read_module(hlo).instructions())
     matrices: dict[str, str] = {}
     parts: dict[str, str] = {}
-    for name, opcode, operands, scope in instructions:
-        read = next((matrices[operand] for operand in operands if operand in matrices), None)
-        if opcode == "parameter" and (matrix := _MATRIX.match(name)):
-            matrices[name] = _MATRICES[matrix[1]]
-        elif opcode == "bitcast" and read:
-            matrices[name] = read
-        elif part := (scope and _part_in(scope[1])) or read:
-            parts[name] = part
+    for each in instructions:
+        read = next((matrices[operand] for operand in each.operands if operand in matrices), None)
+        if each.opcode == "parameter" and (matrix := _MATRIX.match(each.name)):
+            matrices[each.name] = _MATRICES[matrix[1]]
+        elif each.opcode == "bitcast" and read:
+            matrices[each.name] = read
+        elif part := _part_in(each.scope) or read:
+            parts[each.name] = part
     of_first_user: dict[str, str] = {}
-    for name, _, operands, _ in reversed(instructions):
-        if part := parts.get(name) or of_first_user.get(name):
-            of_first_user |= dict.fromkeys(operands, part)
+    for each in reversed(instructions):
+        if part := parts.get(each.name) or of_first_user.get(each.name):
+            of_first_user |= dict.fromkeys(each.operands, part)
     return of_first_user | parts
