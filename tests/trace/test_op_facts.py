@@ -5,7 +5,9 @@ import pytest
 from tests.trace.xspaces import module_proto
 from xla_bench.devices.device_specs import SPECS, find_spec
 from xla_bench.hlo.graph import read_graph
+from xla_bench.hlo.kernels import list_kernels
 from xla_bench.hlo.op_facts import Describer
+from xla_bench.hlo.roofline import roofline
 
 ADD = "add { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }"
 
@@ -49,6 +51,29 @@ def test_an_update_in_place_moves_only_the_update():
     ENTRY main { x = f32[9000] parameter(0)  y = f32[10] parameter(1)  n = s32[] parameter(2)
                  ROOT op = f32[9000] fusion(x, y, n), kind=kLoop, calls=body }"""
     assert facts(text).bytes_accessed == 40 + 4 + 40
+
+
+def test_a_fused_collective_is_one_in_a_trace_as_in_a_compile():
+    text = f"""HloModule m\n{ADD}
+    body {{ p = f32[16] parameter(0)  s = f32[8] slice(p), slice={{[0:8]}}
+            ROOT r = f32[2] reduce-scatter(s), dimensions={{0}}, replica_groups={{{{0,1,2,3}}}}, to_apply=add }}
+    ENTRY main {{ x = f32[16] parameter(0)  ROOT op = f32[2] fusion(x), kind=kCustom, calls=body }}"""
+    (kernel,) = list_kernels(read_graph(module_proto(text)))
+    assert (kernel.kind, kernel.facts.category) == ("collective", "reduce-scatter")
+    assert (kernel.facts.payload_bytes, kernel.facts.group_size) == (32, 4)
+
+
+def test_an_op_that_launches_nothing_moves_no_bytes():
+    assert facts("ENTRY main { x = f32[8] parameter(0)  ROOT op = f32[8] opt-barrier(x) }").bytes_accessed == 0
+
+
+@pytest.mark.parametrize(
+    ("flops", "peak", "least_time", "bound_by"),
+    [(8, 2, 4, "compute"), (2, 2, 3, "memory"), (0, None, 3, "memory"), (None, 2, 3, None), (8, None, 3, None)],
+)
+def test_the_roofline_names_a_bound_only_if_it_knows_both_times(flops, peak, least_time, bound_by):
+    model = roofline(flops, 30, peak, 10)
+    assert (model.least_time, model.bound_by) == (least_time, bound_by)
 
 
 def test_an_unknown_custom_call_has_unknown_flops():

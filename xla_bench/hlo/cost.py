@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from xla_bench.hlo.classify import library_call
 from xla_bench.hlo.graph import Computation, HloGraph, Place
+from xla_bench.hlo.opcodes import CONTROL_FLOW, NO_WORK
 from xla_bench.hlo.proto_shapes import byte_size, element_count, first_array
+from xla_bench.system.protos import text_of
 
 # XLA counts transcendental functions apart from flops.
 _ONE_FLOP_EACH = frozenset(
@@ -19,16 +22,7 @@ _UNKNOWN_FLOPS = frozenset(
     b"while call conditional sort fft cholesky triangular-solve ragged-dot scaled-dot select-and-scatter map".split()
 )
 _READS_A_PART = (b"slice", b"dynamic-slice", b"gather")
-_MOVES_NOTHING = (b"bitcast", b"tuple", b"get-tuple-element", b"parameter", b"constant")
 _LONGEST_WINDOW = 1 << 20
-
-
-def library_call(node: Any) -> str | None:
-    """What a custom call to a vendor's library does, if it is one that we know."""
-    target = node.custom_call_target
-    if target.startswith((b"__cublas$gemm", b"__cublas$lt$matmul", b"__onednn$matmul")):
-        return "matmul"
-    return "convolution" if target.startswith((b"__cudnn$conv", b"__onednn$conv")) else None
 
 
 def flops(graph: HloGraph, place: Place) -> int | None:
@@ -61,9 +55,9 @@ def flops(graph: HloGraph, place: Place) -> int | None:
 def bytes_accessed(graph: HloGraph, place: Place) -> int | None:
     """The least that it must read and write: an operand counts once, and a slice or an update only as its part."""
     node, opcode = place.node, place.node.opcode
-    if opcode in (b"while", b"call", b"conditional"):
+    if text_of(opcode) in CONTROL_FLOW:
         return None
-    if opcode in _MOVES_NOTHING:
+    if text_of(opcode) in NO_WORK:
         return 0
     if opcode == b"fusion":
         return _fusion_bytes(graph.called(node)[0])

@@ -7,8 +7,6 @@ from typing import Any
 from xla_bench.hlo.messages import HLO
 from xla_bench.system.protos import text_of
 
-CONTROL_FLOW = ("while", "call", "conditional")
-
 
 class Computation:
     def __init__(self, proto: Any) -> None:

@@ -4,15 +4,12 @@ import dataclasses
 import re
 from collections.abc import Iterator
 
+from xla_bench.hlo.classify import OpClass
 from xla_bench.hlo.graph import Computation, HloGraph, Place
-from xla_bench.hlo.op_facts import COLLECTIVE, Describer, OpFacts
+from xla_bench.hlo.op_facts import Describer, OpFacts
+from xla_bench.hlo.opcodes import NO_WORK
 from xla_bench.system.protos import text_of
 
-_LAUNCH_NOTHING = frozenset(
-    b"parameter constant tuple get-tuple-element bitcast after-all add-dependency opt-barrier domain".split()
-)
-_COPYING = (b"copy", b"copy-start", b"parameter", b"bitcast", b"tuple")
-_BY_LIBRARIES = ("dot", "convolution", "fft", "cholesky", "triangular-solve")
 _TRIP_COUNT = re.compile(rb'"known_trip_count":\s*\{(?:\s*"n":\s*"?(\d+))?')
 # Work that only some runs do may be counted as if all did, as long as it is this small a share.
 _NEGLIGIBLE = 0.01
@@ -50,11 +47,10 @@ def list_kernels(graph: HloGraph) -> list[Kernel]:
             elif node.opcode in (b"call", b"conditional", b"async-start"):
                 for callee in graph.called(node):
                     yield from within(callee, launches, conditional or node.opcode == b"conditional")
-            elif node.opcode not in _LAUNCH_NOTHING and not node.opcode.endswith((b"-done", b"-update")):
+            elif text_of(node.opcode) not in NO_WORK and not node.opcode.endswith((b"-done", b"-update")):
                 name, place = text_of(node.name), Place(node, computation)
-                yield Kernel(
-                    name, _kind(graph, place), describer.facts(name) or OpFacts(), launches, conditional, place
-                )
+                kind, facts = OpClass(graph, place).kernel_kind, describer.facts(name) or OpFacts()
+                yield Kernel(name, kind, facts, launches, conditional, place)
 
     return list(within(graph.entry, 1, False))
 
@@ -77,28 +73,3 @@ def _total(costs: list[tuple[Kernel, float | None]]) -> tuple[float | None, str 
     if sum(cost for kernel, cost in weighed if kernel.conditional) > _NEGLIGIBLE * total:
         return None, "it depends on which branch of a conditional runs"
     return total, None
-
-
-def _kind(graph: HloGraph, place: Place) -> str:
-    node = place.node
-    opcode = text_of(node.opcode)
-    if COLLECTIVE.match(opcode):
-        return "collective"
-    if opcode == "custom-call":
-        return "Triton" if b"triton" in node.custom_call_target else "library call"
-    if opcode != "fusion":
-        return "library call" if opcode in _BY_LIBRARIES else opcode.replace("copy-start", "copy")
-    config = graph.backend_config(node)
-    inside = {part.opcode for part in graph.called(node)[0].nodes.values()}
-    if any(COLLECTIVE.match(text_of(part)) for part in inside):
-        return "collective"
-    if b"__triton" in config:
-        return "Triton"
-    if node.fusion_kind == b"kCustom":
-        return "copy" if b"memcpy" in config else "library call"
-    if inside <= set(_COPYING):
-        return "copy"
-    if b"reduce" in inside:
-        return "reduction"
-    special = (b"scatter", b"sort", b"transpose") if node.fusion_kind == b"kInput" else (b"scatter", b"sort")
-    return next((name.decode() for name in special if name in inside), "loop")

@@ -9,20 +9,17 @@ from collections.abc import Callable
 from typing import Any
 
 from xla_bench.hlo import cost
-from xla_bench.hlo.graph import CONTROL_FLOW, Computation, HloGraph, Place
+from xla_bench.hlo.classify import OpClass
+from xla_bench.hlo.graph import Computation, HloGraph, Place
 from xla_bench.hlo.op_text import proto_op_text
+from xla_bench.hlo.opcodes import ASYNC_SUFFIXES, CONTROL_FLOW, collective_in
 from xla_bench.hlo.proto_shapes import byte_size, first_array, shape_text, type_name
 from xla_bench.hlo.shapes import leaves_of, without_layouts
+from xla_bench.hlo.text import read_instruction
 from xla_bench.system.protos import text_of
 
-COLLECTIVE = re.compile(
-    r"ragged-all-to-all|all-reduce|all-gather|reduce-scatter|all-to-all|collective-permute|collective-broadcast"
-    r"|^send\b|^recv\b"
-)
-_HEAVY_OPCODES = {b"dot": "matmul", b"convolution": "convolution"}
 _HIGHEST, _F32_ALGORITHM = 2, 11  # in XLA's PrecisionConfig
 _HIGHEST_IN_CONFIG = re.compile(rb'"HIGHEST"|"ALG_DOT_F32_F32_F32"')
-_HLO_LINE = re.compile(r"%?\S+ = (.*?) ([a-z][a-z-]*)\((.*)", re.S)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,15 +57,14 @@ class Describer:
     def _facts(self, own: Place) -> OpFacts:
         graph = self.graph
         place = graph.doing_the_work(own)
-        inside = self._fused(place)
-        heavy = next((part for part in inside if _heavy_kind(part.node)), None)
-        candidates = [own.node, *(part.node for part in ([heavy] if heavy else []) + inside[::-1])]
-        category = _category(place.node, heavy)
-        typed = heavy.computation.operands(heavy.node)[0] if heavy else place.node
+        op = OpClass(graph, place)
+        product, moving = op.product, op.collective or place
+        candidates = [own.node, *(part.node for part in ([product] if product else []) + op.parts[::-1])]
+        typed = product.computation.operands(product.node)[0] if product else place.node
         # The two halves of an asynchronous pair only launch the work and wait for it.
         waits = place is not own or own.node.opcode.endswith(b"-start")
         return OpFacts(
-            category=category,
+            category=op.category,
             shape=shape_text(own.node.shape),
             scope=next((text_of(node.metadata.op_name) for node in candidates if node.metadata.op_name), None),
             source=next(filter(None, map(graph.source, candidates)), None),
@@ -78,20 +74,14 @@ class Describer:
             flops=None if waits else _as_float(cost.flops(graph, place)),
             bytes_accessed=None if waits else _as_float(cost.bytes_accessed(graph, place)),
             dtype=type_name(first_array(typed.shape)),
-            uses_matrix_unit=heavy is not None,
-            highest_precision=heavy is not None and _wants_highest_precision(graph, heavy.node),
+            uses_matrix_unit=product is not None,
+            highest_precision=product is not None and _wants_highest_precision(graph, product.node),
             callers=tuple(text_of(node.name) for node in graph.enclosing(own) if text_of(node.opcode) in CONTROL_FLOW),
-            payload_bytes=_payload_bytes(place, category),
-            group_size=_group_size(place.node),
+            payload_bytes=_payload_bytes(moving, op.category),
+            group_size=_group_size(moving.node),
             is_async_half=waits,
             hlo_text=functools.partial(proto_op_text, graph, own),
         )
-
-    def _fused(self, place: Place) -> list[Place]:
-        if place.node.opcode != b"fusion":
-            return [place]
-        body = self.graph.called(place.node)[0]
-        return [part for node in body.nodes.values() for part in self._fused(Place(node, body))]
 
     def _shape(self, node: Any) -> bytes:
         if (serialized := node.shape.SerializeToString()) not in self._shapes:
@@ -133,36 +123,31 @@ _DEFINING_MESSAGES = (
 
 def facts_from_text(line: str) -> OpFacts | None:
     """From an instruction in HLO text, which is how a TPU names its events."""
-    if not (match := _HLO_LINE.match(line)):
+    if not (instruction := read_instruction(line)):
         return None
-    shape, opcode, rest = match.groups()
-    results, operands = leaves_of(shape), leaves_of(re.split(r"\), \w+=", rest)[0])
-    category = re.sub(r"-(start|done)$", "", opcode) if COLLECTIVE.match(opcode) else opcode
-    listed = re.search(r"replica_groups=(?:\{\{([\d,]+)\}|\[\d+,(\d{1,9})\]<=)", rest)
+    opcode, operands = instruction.opcode, leaves_of(instruction.inside)
+    category = collective_in(opcode) or opcode
+    listed = re.search(r"replica_groups=(?:\{\{([\d,]+)\}|\[\d+,(\d{1,9})\]<=)", instruction.after)
     group_size = (listed[1].count(",") + 1 if listed[1] else int(listed[2])) if listed else None
     payload = sum(leaf.bytes for leaf in operands)
     if category == "all-gather":
         payload *= group_size or 0
-    moves_data = not opcode.endswith("-done") and (COLLECTIVE.match(opcode) or opcode == "copy-start")
-    unnumbered = re.sub(r"%[\w.-]+|channel_id=\d+", "", f"{shape} {opcode}({rest}")
+    moves_data = not opcode.endswith("-done") and (collective_in(opcode) or opcode == "copy-start")
+    unnumbered = re.sub(r"%[\w.-]+|channel_id=\d+", "", str(instruction).partition(" = ")[2])
     return OpFacts(
         category=category,
-        shape=without_layouts(shape),
+        shape=without_layouts(instruction.shape),
         fingerprint=hashlib.blake2b(unnumbered.encode(), digest_size=8).hexdigest(),
-        dtype=next((leaf.element for leaf in operands + results), None),
+        dtype=next((leaf.element for leaf in operands + instruction.leaves), None),
         payload_bytes=payload if moves_data and 0 < payload < 2**63 else None,
         group_size=group_size,
-        is_async_half=opcode.endswith(("-start", "-update", "-done")),
+        is_async_half=opcode.endswith(ASYNC_SUFFIXES),
         hlo_text=lambda: line,
     )
 
 
 def _as_float(count: int | None) -> float | None:
     return None if count is None else float(count)
-
-
-def _heavy_kind(node: Any) -> str | None:
-    return _HEAVY_OPCODES.get(node.opcode) or cost.library_call(node)
 
 
 def _wants_highest_precision(graph: HloGraph, node: Any) -> bool:
@@ -172,20 +157,10 @@ def _wants_highest_precision(graph: HloGraph, node: Any) -> bool:
     return _HIGHEST in precision.operand_precision or bool(_HIGHEST_IN_CONFIG.search(graph.backend_config(node)))
 
 
-def _category(node: Any, heavy: Place | None) -> str:
-    opcode = text_of(node.opcode)
-    if heavy:
-        return _heavy_kind(heavy.node) or opcode
-    if opcode == "fusion":
-        return f"{text_of(node.fusion_kind).removeprefix('k').lower()} fusion".strip()
-    collective = COLLECTIVE.match(opcode)
-    return collective[0] if collective else opcode
-
-
 def _payload_bytes(place: Place, category: str) -> int | None:
     """As nccl-tests sizes a collective: the larger of what a device puts in and gets out."""
     node = place.node
-    if not (COLLECTIVE.match(category) or category in ("copy", "copy-start")) or category == "ragged-all-to-all":
+    if not (collective_in(category) or category in ("copy", "copy-start")) or category == "ragged-all-to-all":
         return None
     if category == "all-gather":
         return byte_size(node.shape.tuple_shapes[1] if node.opcode.endswith(b"-start") else node.shape)

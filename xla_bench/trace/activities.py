@@ -7,9 +7,10 @@ from collections.abc import Mapping
 
 from google.protobuf.message import DecodeError
 
-from xla_bench.hlo.graph import CONTROL_FLOW, HloGraph
+from xla_bench.hlo.graph import HloGraph
 from xla_bench.hlo.messages import HLO
-from xla_bench.hlo.op_facts import COLLECTIVE, Describer, OpFacts, facts_from_text
+from xla_bench.hlo.op_facts import Describer, OpFacts, facts_from_text
+from xla_bench.hlo.opcodes import CONTROL_FLOW, collective_in
 from xla_bench.hlo.shapes import leaves_of
 from xla_bench.trace.decode import StatValue
 from xla_bench.trace.model import Activity, Role
@@ -169,7 +170,7 @@ def _classify(
         return Role.COPY, category if op else "memcpy"
     if "memset_details" in stats or kernel.startswith(("__amd_rocclr_fill", "Memset")):
         return Role.COMPUTE, category if op else "memset"
-    if COLLECTIVE.search(category):
+    if collective_in(category):
         return Role.COLLECTIVE, category
     if library := _LIBRARY_COLLECTIVE.search(kernel):
         return Role.COLLECTIVE, _LIBRARY_KINDS.get(library[2], "collective")
@@ -179,8 +180,8 @@ def _classify(
 
 
 def _category_from_name(name: str, is_op: bool) -> str:
-    if is_op and (collective := COLLECTIVE.match(name)):
-        return collective[0]
+    if is_op and (collective := collective_in(name)) and name.startswith(collective):
+        return collective
     if known := next((category for pattern, category in _KERNEL_CATEGORIES if pattern.search(name)), None):
         return known
     if not is_op:
