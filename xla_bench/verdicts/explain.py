@@ -27,7 +27,7 @@ def explained(
     chosen = next(iter([time for time in times if time in certain] or times or certain), None)
     if chosen is None:
         return comparisons
-    base_hlo, head_hlo = _optimized_hlo(base, base_folder), _optimized_hlo(head, head_folder)
+    base_hlo, head_hlo = optimized_hlo(base, base_folder), optimized_hlo(head, head_folder)
     ops = op_changes(base, head, slower=(chosen.ratio or 1) >= 1) if times else kernel_changes(base, head)
     with_reasons = msgspec.structs.replace(
         chosen,
@@ -47,7 +47,7 @@ def _with_contents(ops: list[OpChange], base_hlo: str | None, head_hlo: str | No
     ]
 
 
-def _optimized_hlo(benchmark: Benchmark, folder: Path | None) -> str | None:
+def optimized_hlo(benchmark: Benchmark, folder: Path | None) -> str | None:
     if folder is None or "optimized_hlo" not in benchmark.artifacts:
         return None
     try:
