@@ -32,7 +32,7 @@ def test_regressions_come_first_and_all_else_is_folded():
     text = render_comment(compared(["steady", "slower"], {"slower"}), Origin(), {}, 65536)
     shown, _, folded = text.partition("<details>")
     assert "| slower | regressed | wall time +20.0%" in shown
-    assert "the op slower grew" in shown
+    assert "The op slower grew from 10.0 ms to 12.0 ms" in shown
     assert "steady" not in shown
     assert "steady" in folded
 

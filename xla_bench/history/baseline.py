@@ -8,7 +8,8 @@ import msgspec
 import numpy as np
 
 from xla_bench.history.entry import Entry, Origin, entry_of, target_of
-from xla_bench.history.series import FAR, Series, by_benchmark, by_track
+from xla_bench.history.series import FAR, RUNS_FOR_NOISE, Series, by_benchmark, by_track
+from xla_bench.history.slowdowns import earlier_slowdowns
 from xla_bench.history.store import load_entries, load_run
 from xla_bench.results.enums import Status
 from xla_bench.results.model import Notice, Result
@@ -18,7 +19,6 @@ from xla_bench.verdicts.intervals import RunNoise
 from xla_bench.verdicts.judge import Baseline
 
 RUNS_FOR_LEVEL = 30
-RUNS_FOR_NOISE = 100
 MIN_RUNS = 5
 
 _MIN_RUNS_TO_CLIP = 10
@@ -37,7 +37,8 @@ def load_baseline(history: Path, head: Result) -> Baseline:
 
 def find_baseline(history: Path, entries: list[Entry], head: Result, job: str | None = None) -> Baseline:
     """From runs on the same hardware that are no newer than `head`. Without `job`, from the job most like it."""
-    entries = _runs_up_to_reference(history, entries, head, job)
+    own = entry_of(head, Origin())
+    entries = _runs_up_to_reference(history, entries, own, job)
     reference = entries[-1]
     result, folder = load_run(history, reference.id)
     histories = by_benchmark(entries[-RUNS_FOR_NOISE:])
@@ -60,12 +61,11 @@ def find_baseline(history: Path, entries: list[Entry], head: Result, job: str | 
             if series.is_stray(level):
                 stray.append(f"{name} of {benchmark.id} ({series.values[-1] / level - 1:+.1%})")
         benchmarks.append(msgspec.structs.replace(benchmark, metrics=metrics))
-    notices = _notices(reference, len(entries), list(dict.fromkeys(short)), stray)
+    notices = _notices(reference, len(entries), list(dict.fromkeys(short)), stray) + earlier_slowdowns(entries, own)
     return Baseline(msgspec.structs.replace(result, benchmarks=benchmarks), folder, noise, notices)
 
 
-def _runs_up_to_reference(history: Path, entries: list[Entry], head: Result, job: str | None) -> list[Entry]:
-    own = entry_of(head, Origin())
+def _runs_up_to_reference(history: Path, entries: list[Entry], own: Entry, job: str | None) -> list[Entry]:
     wanted = _keys(own)
     earlier = [entry for entry in entries if entry.id != own.id and entry.created <= own.created]
     candidates: list[list[Entry]] = []

@@ -1,7 +1,7 @@
 """Finds the steps in a series of runs, and the level and noise between them.
 
 Windows of several widths propose steps. The weakest is dropped until each that is left stands far out of the
-noise, which is taken to be larger where neighbouring runs stray together. Ratios matter, so it works on logarithms.
+noise, which is taken to be larger where it is autocorrelated. Ratios matter, so it works on logarithms.
 """
 
 import dataclasses
@@ -13,7 +13,7 @@ import statistics
 import numpy as np
 import numpy.typing as npt
 
-from xla_bench.verdicts.intervals import t_quantile
+from xla_bench.verdicts.intervals import ROUNDING, t_quantile
 
 Values = npt.NDArray[np.float64]
 
@@ -51,7 +51,8 @@ class Trend:
 
 def find_trend(values: Values, exact: bool = False) -> Trend:
     if exact:
-        starts = [0, *(np.flatnonzero(np.diff(values)) + 1).tolist(), len(values)]
+        steps = ~np.isclose(values[1:], values[:-1], rtol=ROUNDING, atol=0)
+        starts = [0, *(np.flatnonzero(steps) + 1).tolist(), len(values)]
         return Trend([Level(a, b, a, a, float(values[a])) for a, b in itertools.pairwise(starts)], 0.0)
     positive = bool(values.min() > 0)
     series = np.log(values) if positive else values / (np.abs(values).mean() or 1.0)

@@ -12,6 +12,8 @@ from xla_bench.history.changes import SMALLEST_STEP, Level, Trend, Values, find_
 from xla_bench.history.entry import Entry, Figures, Group, Scale, Track
 
 FAR = 4.0  # standard deviations
+RECENT_RUNS = 10  # for so long a change point is news
+RUNS_FOR_NOISE = 100
 
 
 @dataclasses.dataclass(frozen=True)

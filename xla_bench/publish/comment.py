@@ -11,7 +11,7 @@ from xla_bench.reports.markdown import escape, render_markdown
 from xla_bench.reports.result import benchmark_document, for_people, ranking_table
 from xla_bench.results.comparison import Comparison
 from xla_bench.results.model import Cell, Column, Table
-from xla_bench.verdicts.outcome import Outcome, describe_change, outcome_of, worst_first
+from xla_bench.verdicts.outcome import Outcome, describe_with_cause, outcome_of, worst_first
 from xla_bench.verdicts.subject import Subject
 
 _EMOJI = {"good": "✅", "warning": "❔", "error": "❌"}
@@ -71,8 +71,10 @@ def _sections(subject: Subject, outcome: Outcome) -> Iterator[tuple[str | None, 
         ]
         yield None, [Table(title="Needs a look", columns=_PROBLEM_COLUMNS, rows=rows)]
     if comparisons:
+        slowdowns = comparisons.earlier_slowdowns()
+        yield None, [Paragraph(message, "warning") for message in slowdowns]
         gains: list[dict[str, Cell]] = [
-            {"id": row.id, "detail": describe_change(row)}
+            {"id": row.id, "detail": describe_with_cause(row)}
             for row in worst_first(comparisons.comparisons)
             if row.verdict == "improved"
         ]
@@ -88,7 +90,7 @@ def _sections(subject: Subject, outcome: Outcome) -> Iterator[tuple[str | None, 
             "What is inconclusive",
             _explanations([row for row in comparisons.comparisons if row.verdict == "inconclusive"]),
         )
-        yield "Notes", [Paragraph(warning.message) for warning in comparisons.warnings]
+        yield "Notes", [Paragraph(each.message) for each in comparisons.warnings if each.message not in slowdowns]
     if result and result.benchmarks:
         folded = comparisons or outcome.problems or len(result.benchmarks) > _MAX_OPEN_ROWS
         yield "Figures" if folded else None, [ranking_table(result)]

@@ -1,14 +1,16 @@
 """One update of the history site: judge the run, add it, prune, and push."""
 
-import contextlib
 import dataclasses
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from xla_bench.history import store
 from xla_bench.history.baseline import NoBaseline, find_baseline
 from xla_bench.history.entry import Entry, Origin, entry_of
+from xla_bench.history.slowdowns import earlier_slowdowns
 from xla_bench.publish.branch import Destination, fetch_site, push_site
 from xla_bench.publish.site import INDEX_PAGE, add_run, check_folder, rebuild_pages, write_files_page
 from xla_bench.system.errors import InputError
@@ -84,13 +86,21 @@ class SiteUpdate:
         rebuild_pages(self.site, entries)
 
     def _judge(self, site: Path, entries: list[Entry]) -> None:
-        if self.subject.result and not self.subject.has_baseline():
-            with contextlib.suppress(NoBaseline):
-                try:
-                    baseline = find_baseline(site, entries, self.subject.result, self.origin.job or "")
-                    self.subject = self.subject.judged(baseline)
-                except InputError as error:
-                    self._warn(f"the run gets no verdicts: {error.cause}")
+        result, own = self.subject.result, self.entry
+        if result is None or own is None:
+            return
+        if not self.subject.has_baseline():
+            try:
+                self.subject = self.subject.judged(find_baseline(site, entries, result, self.origin.job or ""))
+            except NoBaseline:
+                pass
+            except InputError as error:
+                self._warn(f"the run gets no verdicts: {error.cause}")
+        elif found := self.subject.comparisons:
+            # Verdicts against another baseline know nothing of this history.
+            earlier = [entry for entry in entries if entry.track() == own.track() and entry.id < own.id]
+            warnings = list(dict.fromkeys([*found.warnings, *earlier_slowdowns(earlier, own)]))
+            self.subject = dataclasses.replace(self.subject, comparisons=replace(found, warnings=warnings))
 
     def _prune(self) -> None:
         chosen = self._prunable(self.site)

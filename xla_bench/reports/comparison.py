@@ -8,6 +8,7 @@ from xla_bench.reports.document import Document, Heading, Paragraph, Verbatim
 from xla_bench.results.comparison import Comparison, Comparisons, Difference, OpChange
 from xla_bench.results.model import Cell, Column, Notice, Table
 from xla_bench.system.units import format_quantity
+from xla_bench.verdicts.causes import cause_of
 
 DEFAULT_DIFF_LINES = 40
 _WORST_FIRST = ("wrong_output", "regressed", "failed", "missing", "improved", "inconclusive", "unchanged")
@@ -117,6 +118,8 @@ def explanation(rows: list[Comparison], diff_lines: int = DEFAULT_DIFF_LINES) ->
         else:
             document.append(Paragraph(f"{', '.join(metrics)}: {message}", "error" if verdict in _BAD else "plain"))
     for row in rows:
+        if cause := cause_of(row):
+            document.append(Paragraph(cause.sentence))
         if row.ops:
             document.append(op_change_table(row.ops, certain=row.verdict != "inconclusive"))
         if row.hlo_diff == "":

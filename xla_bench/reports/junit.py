@@ -9,7 +9,7 @@ from xla_bench.results.metrics import MAIN_TIMES
 from xla_bench.results.model import Benchmark
 from xla_bench.system.text import printable
 from xla_bench.system.units import format_quantity
-from xla_bench.verdicts.outcome import Problem, describe_change, outcome_of
+from xla_bench.verdicts.outcome import Problem, describe_with_cause, outcome_of
 from xla_bench.verdicts.subject import Subject
 
 _SUITE = "xla-bench"
@@ -36,9 +36,11 @@ def render_junit(subject: Subject) -> str:
     compared_nothing = subject.comparisons is not None and not subject.comparisons.comparisons
     if interrupted or compared_nothing or (outcome.tone == "error" and not outcome.problems):
         _add(_add(suite, "testcase", classname=_SUITE, name="the whole run"), "error", message=outcome.headline)
+    if outcome.notes:
+        _add(suite, "system-out").text = _legal("\n".join(outcome.notes))
     totals = {name: str(len(suite.findall(f"testcase/{tag}"))) for name, tag in _COUNTED.items()}
     time = f"{sum(float(case.get('time', 0)) for case in suite):.9f}"
-    suite.attrib |= {"tests": str(len(suite)), **totals, "time": time}
+    suite.attrib |= {"tests": str(len(suite.findall("testcase"))), **totals, "time": time}
     root.attrib = {name: suite.attrib[name] for name in ("name", "tests", "failures", "errors", "time")}
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
@@ -63,7 +65,7 @@ def _add_case(
     elif benchmark and benchmark.status == "skipped":
         _add(case, "skipped", message=benchmark.error or "")
     lines = [
-        *(f"{row.verdict}: {describe_change(row)}" for row in rows),
+        *(f"{row.verdict}: {describe_with_cause(row)}" for row in rows),
         *(f"{name}: {format_quantity(metric.value, metric.unit)}" for name, metric in metrics.items()),
         *(f"warning: {warning.message}" for warning in (benchmark.warnings if benchmark else ())),
     ]

@@ -6,6 +6,7 @@ from xla_bench.results.model import Notice
 from xla_bench.system.errors import ExitStatus
 
 COMPARISON_FILE = "comparison.json"
+EARLIER_SLOWDOWN = "earlier_slowdown"  # the code of a warning
 
 
 class OpChange(Record, frozen=True, kw_only=True):
@@ -55,6 +56,9 @@ class Comparisons(Record, frozen=True, kw_only=True):
     warnings: list[Notice] = []
     command: list[str] = []
     fail_on: str | None = None  # with "inconclusive", a regression that could not be ruled out fails too
+
+    def earlier_slowdowns(self) -> list[str]:
+        return [warning.message for warning in self.warnings if warning.code == EARLIER_SLOWDOWN]
 
     def failing_verdicts(self) -> tuple[Verdict, ...]:
         return (*FAILING_VERDICTS, Verdict.INCONCLUSIVE) if self.fail_on == Verdict.INCONCLUSIVE else FAILING_VERDICTS

@@ -17,6 +17,7 @@ _ASSUMED_FREEDOM = 4
 # A run's processes also share the state that the machine was in, which more of them cannot average out.
 _SHARED_PART_OF_SPREAD = 1 / 3
 _LARGEST_LOG = 200.0
+ROUNDING = 1e-14  # exact figures that differ by less are one sum, taken in another order
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,9 +42,9 @@ class Estimate:
     def ratio(self) -> float:
         return _exp(self.log_ratio)
 
-    def interval(self, risk: float) -> tuple[float, float]:
-        """Misses the true ratio with probability `risk`."""
-        reach = t_quantile(1 - risk / 2, self.freedom) * self.error
+    def interval(self, alpha: float) -> tuple[float, float]:
+        """Misses the true ratio with probability `alpha`."""
+        reach = t_quantile(1 - alpha / 2, self.freedom) * self.error
         return _exp(self.log_ratio - reach), _exp(self.log_ratio + reach)
 
 

@@ -15,6 +15,7 @@ from xla_bench.results.model import Benchmark
 from xla_bench.verdicts.differences import identity_of
 from xla_bench.verdicts.intervals import (
     ASSUMED_PROCESS_SPREAD,
+    ROUNDING,
     RunNoise,
     estimate_from_history,
     estimate_ratio,
@@ -78,7 +79,7 @@ def _geometric_mean(values: Sequence[float]) -> float:
 
 
 def judge_exactly(row: Comparison, before: float, after: float, limits: Limits) -> Comparison:
-    ratio = 1.0 if before == after else after / before if before > 0 else math.inf
+    ratio = 1.0 if math.isclose(before, after, rel_tol=ROUNDING) else after / before if before > 0 else math.inf
     verdict = limits.verdict(ratio, ratio)
     verdict = Verdict.UNCHANGED if verdict == Verdict.INCONCLUSIVE else verdict
     if math.isinf(ratio):

@@ -4,11 +4,12 @@ import dataclasses
 import math
 from collections.abc import Iterable
 
-from xla_bench.results.comparison import Comparison
+from xla_bench.results.comparison import Comparison, Comparisons
 from xla_bench.results.enums import FAILING_VERDICTS, Kind, Status, Verdict, is_failure
 from xla_bench.results.metrics import MAIN_TIMES, label_of
 from xla_bench.results.model import Benchmark
 from xla_bench.system.units import format_change, format_quantity
+from xla_bench.verdicts.causes import cause_of
 from xla_bench.verdicts.subject import Subject
 
 _RANKS: dict[str, int] = {verdict: rank for rank, verdict in enumerate(Verdict)}
@@ -27,9 +28,17 @@ class Outcome:
     tone: str  # good, warning or error
     headline: str  # holds no text of the user's
     problems: list[Problem] = dataclasses.field(default_factory=list)  # worst first
+    notes: list[str] = dataclasses.field(default_factory=list)  # earlier slowdowns, and what explains improvements
 
 
 def outcome_of(subject: Subject) -> Outcome:
+    found = subject.comparisons
+    rows = worst_first(row for row in (found.comparisons if found else ()) if row.verdict == Verdict.IMPROVED)
+    gains = [f"{row.id}: {describe_with_cause(row)}" for row in rows if cause_of(row)]
+    return dataclasses.replace(_outcome(subject), notes=[*(found.earlier_slowdowns() if found else ()), *gains])
+
+
+def _outcome(subject: Subject) -> Outcome:
     if subject.result is None and subject.comparisons is None:
         return Outcome("error", "The job left no result")
     problems = _problems(subject)
@@ -44,7 +53,7 @@ def outcome_of(subject: Subject) -> Outcome:
     if subject.result and not ran:
         return Outcome("error", "No benchmark ran")
     if subject.comparisons is not None:
-        return _outcome_without_problems(subject.comparisons.comparisons)
+        return _outcome_without_problems(subject.comparisons)
     kinds = {benchmark.kind for benchmark in subject.benchmarks}
     skipped = len(subject.benchmarks) - ran
     if kinds == {Kind.ANALYZE}:
@@ -63,6 +72,11 @@ def describe_change(row: Comparison) -> str:
     if row.base is not None and row.head is not None:
         text += f", {format_quantity(row.base, row.unit or '')} → {format_quantity(row.head, row.unit or '')}"
     return text
+
+
+def describe_with_cause(row: Comparison) -> str:
+    cause = cause_of(row)
+    return f"{describe_change(row)}. {cause.sentence}" if cause else describe_change(row)
 
 
 def worst_first(rows: Iterable[Comparison]) -> list[Comparison]:
@@ -91,12 +105,16 @@ def _rank(verdict: str) -> int:
     return _RANKS.get(verdict, len(FAILING_VERDICTS))
 
 
-def _outcome_without_problems(rows: list[Comparison]) -> Outcome:
-    if not rows:
+def _outcome_without_problems(found: Comparisons) -> Outcome:
+    if not (rows := found.comparisons):
         return Outcome("warning", "Nothing was compared")
     improved = len({row.id for row in rows if row.verdict == Verdict.IMPROVED})
     open_rows = [row for row in rows if row.verdict not in (Verdict.IMPROVED, Verdict.UNCHANGED)]
     gain = f", {_benchmarks(improved)} improved" if improved else ""
+    if count := len(found.earlier_slowdowns()):
+        return Outcome(
+            "warning", f"No new regression, but an earlier slowdown still stands in {_benchmarks(count)}{gain}"
+        )
     if not open_rows:
         return Outcome("good", f"No regression{gain}")
     if any(row.metric in MAIN_TIMES for row in open_rows) or len(open_rows) == len(rows):
@@ -126,8 +144,7 @@ def _detail(row: Comparison) -> str:
         return _first_line(row.message or "")
     if row.interval is None and row.message and row.head is not None:
         return f"{label_of(row.metric)} is {format_quantity(row.head, row.unit or '')}. {_first_line(row.message)}"
-    culprit = next((op for op in row.ops if op.change in ("grew", "appeared")), None)
-    return describe_change(row) + (f"; the op {culprit.name[:80]} {culprit.change}" if culprit else "")
+    return describe_with_cause(row)
 
 
 def _first_line(message: str) -> str:

@@ -1,0 +1,70 @@
+"""Which of the ops that changed explain a regression or an improvement, in a sentence."""
+
+import dataclasses
+
+from xla_bench.results.comparison import Comparison, OpChange
+from xla_bench.results.enums import Verdict
+from xla_bench.system.units import format_seconds
+from xla_bench.verdicts.ops import growth
+
+_MAX_NAME = 80
+
+
+@dataclasses.dataclass(frozen=True)
+class Cause:
+    op: OpChange  # the one to look at first
+    sentence: str
+
+
+def cause_of(row: Comparison) -> Cause | None:
+    """Returns None unless the verdict is a change, and some op changed the same way."""
+    if row.verdict not in (Verdict.REGRESSED, Verdict.IMPROVED) or not row.ops:
+        return None
+    sign = 1 if row.verdict == Verdict.REGRESSED else -1
+    appeared, vanished = ([op for op in row.ops if op.change == change] for change in ("appeared", "vanished"))
+    if not any(map(growth, row.ops)):
+        return _kernel_cause(*(appeared, vanished)[::sign])
+    # When XLA fuses anew, some ops vanish and others take over their work. Only the net time of those is a change.
+    candidates = [[*appeared, *vanished], *([op] for op in row.ops if op.change in ("grew", "shrank"))]
+    ops = max(candidates, key=lambda ops: sign * sum(map(growth, ops)))
+    if (net := sum(map(growth, ops))) * sign <= 0:
+        return None
+    op = max(ops, key=lambda op: sign * growth(op))
+    if op.base_time is not None and op.head_time is not None:
+        what = f"The op {_name(op)} {op.change} from {format_seconds(op.base_time)} to {format_seconds(op.head_time)}"
+    else:
+        what = ", and ".join(_timed(group) for group in (appeared, vanished)[::sign] if group)
+        what += f": {format_seconds(abs(net))} {'more' if net > 0 else 'less'} in all" if appeared and vanished else ""
+    return Cause(op, f"{what[0].upper()}{what[1:]}{_share(row, net)}.")
+
+
+def _kernel_cause(explaining: list[OpChange], opposite: list[OpChange]) -> Cause | None:
+    """For modules that were only compiled, whose kernels have no times."""
+    if not explaining:
+        return None
+    parts = [f"{_name(ops[0])}{_others(ops)} {ops[0].change}" for ops in (explaining, opposite) if ops]
+    return Cause(explaining[0], f"Of the kernels, {', and '.join(parts)}.")
+
+
+def _timed(ops: list[OpChange]) -> str:
+    largest = max(ops, key=lambda op: abs(growth(op)))
+    return f"the op {_name(largest)}{_others(ops)} {largest.change} ({format_seconds(abs(sum(map(growth, ops))))})"
+
+
+def _others(ops: list[OpChange]) -> str:
+    count = sum(op.alike or 1 for op in ops) - 1
+    return f" and {count} more" if count else ""
+
+
+def _name(op: OpChange) -> str:
+    name = op.name[:_MAX_NAME]
+    return f"{name} at {op.source.rpartition('/')[2][:_MAX_NAME]}" if op.source and ":" in op.source else name
+
+
+def _share(row: Comparison, net: float) -> str:
+    if row.unit != "s" or row.base is None or row.head is None or row.base == row.head:
+        return ""
+    share = net / (row.head - row.base)
+    if share > 1.25:
+        return ", which is more than the whole change"  # other ops made up for it, or ops ran side by side
+    return ", which is about all of the change" if share >= 0.95 else f", which is about {share:.0%} of the change"
