@@ -8,11 +8,12 @@ import numpy as np
 
 from xla_bench.hlo.text import Module
 
-from .dataflow import find_uses
 from .failure import Failure, Notice, listed
+from .index_values import unrepresentative
 from .npz import Inputs
 from .placement import Split
 from .topology import Topology
+from .uses import find_uses
 from .values import host_shape, make_value
 
 
@@ -44,6 +45,13 @@ def made_up(
                 "so the time may be far from the real one. Pass real arguments with --inputs."
             )
             warnings.append(Notice(code=code, message=message))
+    for reason, positions in unrepresentative(module, uses.indices, is_random="random" in mode).items():
+        if indexing := [f"{at} ({splits[at].whole})" for at in sorted(positions)]:
+            message = (
+                f"argument {listed(indexing)} {reason}, so the time may be far from the real one. "
+                "Pass real arguments with --inputs."
+            )
+            warnings.append(Notice(code="unrepresentative_inputs", message=message))
     return (on_devices(position, split) for position, split in enumerate(splits)), warnings
 
 

@@ -10,8 +10,9 @@ import numpy as np
 
 from xla_bench.hlo.shapes import Leaf
 
-from .dataflow import Uses
 from .failure import Failure
+from .index_values import draw_indices
+from .uses import Uses
 
 # Larger arrays repeat a block. Its length is prime, so that no row repeats another.
 _BLOCK = 4_194_301
@@ -45,10 +46,13 @@ def make_value(leaf: Leaf, position: int, uses: Uses, mode: str, seed: int, devi
     generator = np.random.default_rng([seed, position, device])
     if leaf.element == "pred":
         return generator.integers(0, 2, shape, dtype=np.uint8).astype(dtype)
+    if wanted := [want for want in uses.indices.wanted.get(position, ()) if want.strict or leaf.size > 1]:
+        # Zero would end a loop at once.
+        return draw_indices(generator, leaf, wanted, 1 if position in uses.loop_bounds else None).astype(dtype)
     if leaf.is_integer:
         low, high = _integer_range(leaf, position, uses)
         drawn_as = np.int16 if leaf.bits <= 8 else np.int64
-        count = leaf.size if position in uses.index_limits else min(leaf.size, _BLOCK)
+        count = min(leaf.size, _BLOCK)
         return _repeated(generator.integers(low, high, count, dtype=drawn_as, endpoint=True).astype(dtype), shape)
     positive = position in uses.positive or "e8m0" in leaf.element
     block = _floats(generator, leaf, positive, normal=mode == "use_random_normal_inputs")
@@ -60,9 +64,6 @@ def make_value(leaf: Leaf, position: int, uses: Uses, mode: str, seed: int, devi
 def _integer_range(leaf: Leaf, position: int, uses: Uses) -> tuple[int, int]:
     signed = leaf.element.startswith("s")
     highest = (1 << (leaf.bits - signed)) - 1
-    if position in uses.index_limits:
-        limit = min(uses.index_limits[position], highest)
-        return (min(1, limit) if position in uses.loop_bounds else 0), limit
     # Zero would end a loop at once, or divide by zero.
     if position in uses.loop_bounds or leaf.size == 1:
         return min(1, highest), min(_SMALL_INTEGER, highest)

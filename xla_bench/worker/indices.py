@@ -1,0 +1,295 @@
+"""The values that keep a module's indices in range, found by following each index back to the arguments.
+
+XLA clamps or drops an index that is out of range, so random integers would read one row over and over, far too fast.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from xla_bench.hlo.dataflow import Dataflow, Value
+from xla_bench.hlo.integer_ranges import REARRANGING, IntegerRanges
+from xla_bench.hlo.shapes import integers_in
+
+Mask = np.ndarray[Any, np.dtype[np.bool_]]
+
+_MOST_RANGES_FOR_A_VALUE = 4096
+_CACHE_LINE_BYTES = 64
+
+
+@dataclasses.dataclass(frozen=True)
+class Wanted:
+    """The range that some elements of a value must cover."""
+
+    low: int
+    high: int
+    elements: Mask | None = None  # broadcasts to the value's shape; None is all of them
+    strict: bool = True  # False where other values do no harm, as before a remainder or a clamp
+    wraps: bool = False  # before a remainder, where a wider range is as good
+    total: int | None = None  # for sizes of groups: what they add up to
+    sorted: bool = False
+    unique: bool = False
+    table_bytes: int = 0  # the size of what is indexed
+    traffic: int = 0  # the bytes that the lookups move
+
+    def within(self, low: int, high: int) -> Wanted:
+        return dataclasses.replace(self, low=low, high=high)
+
+    def at(self, elements: Mask | None) -> Wanted:
+        return dataclasses.replace(self, elements=None if elements is None or elements.all() else elements)
+
+
+@dataclasses.dataclass(frozen=True)
+class Indices:
+    """Arguments go by their flat positions."""
+
+    wanted: dict[int, list[Wanted]]
+    guessed: set[int]  # those that indices come from in a way that could not be followed
+
+
+def find_indices(dataflow: Dataflow) -> Indices:
+    search = _Search(dataflow)
+    waiting = [*_indexing(dataflow), *_group_sizes(dataflow), *search.comparisons()]
+    seen: dict[Value, set[object]] = defaultdict(set)
+    wanted: dict[int, list[Wanted]] = defaultdict(list)
+    while waiting:
+        value, want = waiting.pop()
+        mask = None if want.elements is None else (want.elements.shape, want.elements.tobytes())
+        if (key := (want.at(None), mask)) in seen[value] or not value.shape.size:
+            continue
+        seen[value].add(key)
+        if want.low > want.high or len(seen[value]) > _MOST_RANGES_FOR_A_VALUE or not value.shape.is_integer:
+            search.give_up(value, want)
+        elif value in dataflow.arguments:
+            wanted[dataflow.arguments[value]].append(want)
+        elif not search.ranges.known(value) or value.opcode == "while":
+            waiting += search.step_back(value, want)
+    return Indices(dict(wanted), search.guessed | _opaque_uses(dataflow))
+
+
+def _indexing(dataflow: Dataflow) -> Iterator[tuple[Value, Wanted]]:
+    """Each index, with the highest value that is neither clamped nor dropped."""
+    for site in dataflow.sites("gather", "scatter"):
+        attributes, table = site.instruction.attributes, site.operand(0).shape
+        index = site.operand(len(site.instruction.operands) // 2)
+        if site.opcode == "gather":
+            axes, window = integers_in(attributes["start_index_map"]), integers_in(attributes["slice_sizes"])
+        else:
+            axes, window = integers_in(attributes["scatter_dims_to_operand_dims"]), _scatter_window(site)
+        moved = site.shape if site.opcode == "gather" else site.operand(-1).shape
+        traffic = max(moved.bytes, index.shape.size * _CACHE_LINE_BYTES)
+        for component, axis in enumerate(axes):
+            want = Wanted(0, table.dims[axis] - window[axis], table_bytes=table.bytes, traffic=traffic)
+            if len(axes) > 1:
+                chosen = np.arange(len(axes)) == component
+                yield index, want.at(_along(int(attributes["index_vector_dim"]), chosen, index))
+            else:
+                promised = (attributes.get(name) == "true" for name in ("indices_are_sorted", "unique_indices"))
+                yield index, dataclasses.replace(want, sorted=next(promised), unique=next(promised))
+    for site in dataflow.sites("dynamic-slice", "dynamic-update-slice"):
+        table, operands = site.operand(0).shape, site.instruction.operands
+        update = site if site.opcode == "dynamic-slice" else site.operand(1)
+        for axis, (dim, size) in enumerate(zip(table.dims, update.shape.dims, strict=True)):
+            if dim > size and len(operands) > len(table.dims):
+                yield site.operand(len(operands) - len(table.dims) + axis), Wanted(0, dim - size)
+
+
+def _scatter_window(site: Value) -> list[int]:
+    attributes, updates = site.instruction.attributes, site.operand(-1).shape.dims
+    single = integers_in(attributes["inserted_window_dims"] + attributes.get("input_batching_dims", ""))
+    sizes = (updates[axis] for axis in integers_in(attributes["update_window_dims"]))
+    return [1 if axis in single else next(sizes) for axis in range(len(site.operand(0).shape.dims))]
+
+
+def _group_sizes(dataflow: Dataflow) -> Iterator[tuple[Value, Wanted]]:
+    for site in dataflow.sites("ragged-dot"):
+        rows = site.operand(0).shape.dims[integers_in(site.instruction.attributes["lhs_ragged_dims"])[0]]
+        yield site.operand(2), Wanted(0, rows, total=rows)
+
+
+def _opaque_uses(dataflow: Dataflow) -> set[int]:
+    """A kernel of the user's own may index with any integers that it is given. Narrow ones are quantized weights."""
+    operands = [each for site in dataflow.sites("custom-call", "ragged-all-to-all") for each in _opaque_inputs(site)]
+    return dataflow.arguments_behind(operands, lambda value: [each for each in value.inputs() if _may_index(each)])
+
+
+def _opaque_inputs(site: Value) -> list[Value]:
+    is_transparent = site.origin() != site
+    return [] if is_transparent else [each for each in site.inputs() if _may_index(each)]
+
+
+def _may_index(value: Value) -> bool:
+    return value.shape.element in ("s32", "s64")
+
+
+class _Search:
+    def __init__(self, dataflow: Dataflow) -> None:
+        self.dataflow = dataflow
+        self.ranges = IntegerRanges()
+        self.guessed: set[int] = set()
+        self._given_up: set[Value] = set()
+
+    def give_up(self, value: Value, want: Wanted) -> None:
+        if want.strict:
+            self.guessed |= self.dataflow.arguments_behind([value], _value_inputs, self._given_up)
+
+    def comparisons(self) -> Iterator[tuple[Value, Wanted]]:
+        """What is compared with a position is a class, a length or the end of a group."""
+        for site in self.dataflow.sites("compare"):
+            for side in (0, 1):
+                value, positions = site.operand(side), self.ranges.known(site.operand(1 - side))
+                if positions and positions[0] == 0 < positions[1] and value.shape.is_integer:
+                    is_class = site.instruction.attributes["direction"] in ("EQ", "NE")
+                    yield value, Wanted(0, positions[1], strict=False) if is_class else _lengths(positions[1] + 1)
+
+    def step_back(self, value: Value, want: Wanted) -> list[tuple[Value, Wanted]]:
+        """What the operands must be for the value to be as wanted."""
+        opcode = value.opcode
+        if opcode in REARRANGING or opcode in ("concatenate", "dynamic-slice"):
+            return [(operand, want.at(mask)) for operand, mask in _operand_elements(value, want.elements)]
+        if opcode == "select":
+            return [(branch, want) for branch in _branches(value)]
+        if opcode == "conditional":
+            return [(branch, want) for branch in value.inputs()]
+        if opcode in ("gather", "sort", "pad", "all-gather"):
+            moved = dataclasses.replace(want, elements=None, sorted=False)
+            return [(value.operand(value.leaf), moved)]
+        if opcode == "reduce-window" and _reduces_with(value) == "add":  # a cumulative sum
+            total = want.high + want.strict
+            return [(value.operand(0), Wanted(0, total, strict=want.strict, total=total))]
+        if steps := self._arithmetic(value, want):
+            return steps
+        if not (opcode == "while" and self.ranges.known(value)):
+            self.give_up(value, want)
+        # In a hash, or in a loop that moves a position on, the range is still the best guess.
+        loosely = dataclasses.replace(want, elements=None, strict=want.strict and opcode == "while", total=None)
+        return [(each, loosely) for each in _value_inputs(value)[: 1 if opcode == "while" else None]]
+
+    def _arithmetic(self, value: Value, want: Wanted) -> list[tuple[Value, Wanted]]:
+        opcode, low, high = value.opcode, want.low, want.high
+        if want.total is not None or len(value.instruction.operands) not in (2, 3):
+            return []
+        if not want.wraps and (product := self.ranges.factor(value)):
+            return [(product[0], want.within(-(-low // product[1]), high // product[1]))]
+        if not want.wraps and opcode in ("add", "subtract"):
+            return self._sum(value, want)
+        free = [each for each in value.inputs() if not self.ranges.known(each)]
+        if opcode in ("clamp", "minimum", "maximum") and len(free) == 1:
+            return [(free[0], dataclasses.replace(want, strict=False))]
+        if opcode in ("minimum", "maximum"):
+            return [(each, want) for each in free]
+        constant = self.ranges.constant(value.operand(1)) or 0
+        if opcode in ("divide", "shift-right-logical", "shift-right-arithmetic") and constant > 0:
+            divisor = constant if opcode == "divide" else 1 << min(constant, 63)
+            return [(value.operand(0), want.within(low * divisor, (high + 1) * divisor - 1))]
+        if opcode == "remainder" or (opcode == "and" and constant > 0):
+            self.give_up(value.operand(1), want)
+            wrapped = want.within(0, constant - (opcode == "remainder") if constant > 0 else high)
+            return [(value.operand(0), dataclasses.replace(wrapped, strict=False, wraps=True))]
+        return []
+
+    def _sum(self, value: Value, want: Wanted) -> list[tuple[Value, Wanted]]:
+        left, right = value.operand(0), value.operand(1)
+        if value.opcode == "add" and self.ranges.known(left):
+            left, right = right, left
+        if offsets := self.ranges.known(right):
+            if _is_listed(right) and offsets[0] != offsets[1]:  # each element has a table of its own, of unknown size
+                self.give_up(left, want)
+            least, most = offsets if value.opcode == "add" else (-offsets[1], -offsets[0])
+            return [(left, want.within(want.low - least, want.high - most))]
+        if value.opcode == "subtract":
+            start = self.ranges.known(left)
+            return [(right, want.within(start[1] - want.high, start[0] - want.low))] if start else []
+        minor, major = sorted((left, right), key=self.ranges.stride)
+        span = self.ranges.stride(major) - self.ranges.stride(minor)
+        if not span:  # an offset and a position: how the range is split between them is unknown
+            self.give_up(value, want)
+            span = (want.high - want.low) // 2
+        span, unordered = min(span, want.high - want.low), dataclasses.replace(want, sorted=False, unique=False)
+        return [(major, want.within(want.low, want.high - span)), (minor, unordered.within(0, span))]
+
+
+def _lengths(longest: int) -> Wanted:
+    return Wanted(1, longest, strict=False)
+
+
+def _value_inputs(value: Value) -> list[Value]:
+    """Without what only chooses among values: ranks from a sort, a top-k or an argmax are in range by themselves."""
+    if value.opcode in ("sort", "reduce", "gather", "dynamic-slice"):
+        return [value.operand(value.leaf)]
+    if value.opcode == "topk" or value.instruction.target in ("TopK", "ApproxTopK", "PartialReduce"):
+        return [] if value.leaf else [value.operand(0)]
+    return [] if value.shape.element == "pred" and value.opcode == "compare" else value.inputs()
+
+
+def _branches(select: Value) -> list[Value]:
+    """jax corrects a negative index, a quotient or a remainder with `select(wrong, x + n, x)`. Only x counts there."""
+    one, other = select.operand(1), select.operand(2)
+    for plain, corrected in ((one, other), (other, one)):
+        if corrected.opcode in ("add", "subtract") and plain in corrected.inputs():
+            return [plain]
+    return [one, other]
+
+
+def _reduces_with(value: Value) -> str:
+    return value.call.module.computations[value.instruction.callee("to_apply")].root.opcode
+
+
+def _is_listed(value: Value) -> bool:
+    while value.opcode in REARRANGING:
+        value = value.operand(0)
+    return value.opcode == "constant"
+
+
+def _operand_elements(value: Value, mask: Mask | None) -> Iterator[tuple[Value, Mask | None]]:
+    """Which elements of which operands end up in the masked elements. A mask has size 1 along its uniform axes."""
+    attributes, dims, operand = value.instruction.attributes, value.shape.dims, value.operand(0)
+    axes = integers_in(attributes.get("dimensions", ""))
+    if value.opcode == "slice":
+        mask = np.ones((1,) * len(dims), bool) if mask is None else mask
+        for axis, bounds in enumerate(re.findall(r"\[([\d:]+)\]", attributes["slice"])):
+            if dims[axis] != operand.shape.dims[axis]:
+                wider = np.zeros((*mask.shape[:axis], operand.shape.dims[axis], *mask.shape[axis + 1 :]), bool)
+                wider[(slice(None),) * axis + (slice(*integers_in(bounds)),)] = mask
+                mask = wider
+        yield operand, mask
+    elif value.opcode == "concatenate":
+        start = 0
+        for part in value.inputs():
+            stop = start + part.shape.dims[axes[0]]
+            own = mask if mask is None or mask.shape[axes[0]] == 1 else mask.take(range(start, stop), axes[0])
+            if own is None or own.any():
+                yield part, own
+            start = stop
+    elif mask is None or value.opcode == "convert":
+        yield operand, mask
+    elif value.opcode == "transpose":
+        yield operand, mask.transpose(np.argsort(axes))
+    elif value.opcode == "reverse":
+        yield operand, np.flip(mask, axes)
+    elif value.opcode == "broadcast":
+        kept = np.asarray(mask.any(tuple(set(range(len(dims))) - set(axes))))
+        yield operand, kept.transpose(np.argsort(np.argsort(axes)))
+    elif value.opcode == "dynamic-slice":
+        moving = tuple(axis for axis, dim in enumerate(dims) if dim != operand.shape.dims[axis])
+        yield operand, np.asarray(mask.any(moving, keepdims=True))
+    elif math.prod(dims) == operand.shape.size:
+        yield operand, _compact(np.broadcast_to(mask, dims).reshape(operand.shape.dims))
+
+
+def _compact(mask: Mask) -> Mask:
+    for axis in range(mask.ndim):
+        if (mask == (first := mask.take([0], axis))).all():
+            mask = first
+    return mask
+
+
+def _along(axis: int, chosen: Mask, value: Value) -> Mask:
+    return chosen.reshape([-1 if each == axis else 1 for each in range(len(value.shape.dims))])
