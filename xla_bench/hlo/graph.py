@@ -5,6 +5,7 @@ import functools
 from typing import Any
 
 from xla_bench.hlo.messages import HLO
+from xla_bench.hlo.stack_frames import Stack, StackFrames, user_source
 from xla_bench.system.protos import text_of
 
 
@@ -36,6 +37,7 @@ class Place:
 class HloGraph:
     def __init__(self, module: Any) -> None:
         self.module = module
+        self._stack_frames = StackFrames(module)
         self.name = text_of(module.name)
         self.computations = {proto.id: Computation(proto) for proto in module.computations}
 
@@ -78,14 +80,11 @@ class HloGraph:
             return Place(body.root, body)
         return place
 
+    def stack(self, node: Any) -> Stack:
+        return self._stack_frames.of(node.metadata)
+
     def source(self, node: Any) -> str | None:
-        metadata, index = node.metadata, self.module.stack_frame_index
-        if metadata.source_file:
-            return f"{text_of(metadata.source_file)}:{metadata.source_line}"
-        if not 0 < metadata.stack_frame_id <= len(index.stack_frames):
-            return None
-        location = index.file_locations[index.stack_frames[metadata.stack_frame_id - 1].file_location_id - 1]
-        return f"{text_of(index.file_names[location.file_name_id - 1])}:{location.line}"
+        return user_source(self.stack(node))
 
     def backend_config(self, node: Any) -> bytes:
         payload = node.backend_config_payload

@@ -15,6 +15,7 @@ from xla_bench.hlo.op_text import proto_op_text
 from xla_bench.hlo.opcodes import ASYNC_SUFFIXES, CONTROL_FLOW, collective_in
 from xla_bench.hlo.proto_shapes import byte_size, first_array, shape_text, type_name
 from xla_bench.hlo.shapes import leaves_of, without_layouts
+from xla_bench.hlo.stack_frames import Stack, user_source
 from xla_bench.hlo.text import read_instruction
 from xla_bench.system.protos import text_of
 
@@ -27,7 +28,7 @@ class OpFacts:
     category: str | None = None
     shape: str | None = None
     scope: str | None = None
-    source: str | None = None
+    stack: Stack = ()
     fingerprint: str | None = None
     flops: float | None = None
     bytes_accessed: float | None = None
@@ -39,6 +40,10 @@ class OpFacts:
     group_size: int | None = None
     is_async_half: bool = False
     hlo_text: Callable[[], str | None] | None = dataclasses.field(default=None, compare=False)
+
+    @property
+    def source(self) -> str | None:
+        return user_source(self.stack)
 
 
 class Describer:
@@ -67,7 +72,7 @@ class Describer:
             category=op.category,
             shape=shape_text(own.node.shape),
             scope=next((text_of(node.metadata.op_name) for node in candidates if node.metadata.op_name), None),
-            source=next(filter(None, map(graph.source, candidates)), None),
+            stack=next(filter(None, map(graph.stack, candidates)), ()),
             fingerprint=self._digest(
                 own.node, [self._shape(node) for node in own.computation.operands(own.node)]
             ).hex(),

@@ -12,7 +12,9 @@ from xla_bench.hlo.messages import HLO
 from xla_bench.hlo.op_facts import Describer, OpFacts, facts_from_text
 from xla_bench.hlo.opcodes import CONTROL_FLOW, collective_in
 from xla_bench.hlo.shapes import leaves_of
+from xla_bench.hlo.stack_frames import stack_from_stats
 from xla_bench.trace.decode import StatValue
+from xla_bench.trace.demangle import demangled
 from xla_bench.trace.model import Activity, Role
 from xla_bench.trace.xspace import EventMetadata, XSpace
 
@@ -63,6 +65,10 @@ class Modules:
             describer = self._given
         return describer.facts(op) if describer else None
 
+    def graphs(self) -> dict[str, HloGraph]:
+        """By program, those parsed so far."""
+        return {program: describer.graph for program, describer in self._parsed.items() if describer}
+
 
 class Catalog:
     """Numbers the distinct activities of a trace."""
@@ -104,7 +110,7 @@ class Catalog:
         role, category = _classify(kernel, op, facts, stats, backend)
         copied = re.search(r"\b(?:size|num_bytes):(\d{1,18})", _text(stats, "memcpy_details") or "")
         return Activity(
-            kernel=kernel,
+            kernel=demangled(kernel),
             op=op,
             program=program,
             module=module,
@@ -155,7 +161,7 @@ def _with_stats(facts: OpFacts, stats: Mapping[str, StatValue]) -> OpFacts:
         facts,
         category=category or facts.category,
         scope=facts.scope or framework_op or (name if "/" in name else None),
-        source=facts.source or _text(stats, "source"),
+        stack=facts.stack or stack_from_stats(_text(stats, "source"), _text(stats, "source_stack")),
         flops=facts.flops if flops is None else flops,
         bytes_accessed=facts.bytes_accessed if accessed is None else accessed,
         uses_matrix_unit=facts.uses_matrix_unit or "convolution" in (category or ""),

@@ -10,22 +10,24 @@ import msgspec
 
 from xla_bench.results.model import Benchmark, Metric, Notice, Setup, Table
 from xla_bench.system.errors import InputError
+from xla_bench.trace.compilations import Compilation
 from xla_bench.trace.device_time import TimeSplit, memcpy_time, split_time
 from xla_bench.trace.discovery import Profile
 from xla_bench.trace.executions import executed_ops
 from xla_bench.trace.findings import findings
-from xla_bench.trace.grouping import Tally, op_groups, op_record
+from xla_bench.trace.grouping import Tally, op_groups, op_records
+from xla_bench.trace.idle import IdleTime
 from xla_bench.trace.limits import Limits, device_limits
 from xla_bench.trace.load import load_trace
 from xla_bench.trace.model import PS_PER_SECOND, Trace
-from xla_bench.trace.selection import Selection, Window, select
+from xla_bench.trace.selection import Selection, Window, bounds_ps, select
 from xla_bench.trace.tables.devices import gap_table, memory_table, peak_device_memory, time_split_table
+from xla_bench.trace.tables.idle import idle_table, recompilation_table
 from xla_bench.trace.tables.roofline import roofline_table
-from xla_bench.trace.tables.timings import GROUPINGS, Timings
+from xla_bench.trace.tables.timings import GROUPINGS, Timings, phase_of
 from xla_bench.trace.tables.transfers import collective_table, copy_table
 from xla_bench.trace.tables.xla_stats import xla_stats, xla_stats_table
 
-_USUAL_GROUPINGS = ("op", "category")
 _WHY_EMPTY = {
     "run": "The trace names no module for its events and marks no steps, so it cannot be divided into runs.",
     "step": "The trace marks no steps. Wrap each in jax.profiler.StepTraceAnnotation, or group by run.",
@@ -65,11 +67,15 @@ def analyze_trace(name: str, selection: Selection, query: Query) -> Benchmark:
     timings = Timings(selection)
     limits = device_limits(selection.full, query.peak_flops, query.peak_bandwidth)
     splits = {device.name: split_time(trace, device) for device in trace.devices}
-    chosen = query.group_by or (_USUAL_GROUPINGS if selection.full.devices else ("host",))
+    idle = IdleTime(trace)
+    compilations = _compilations(selection, idle)
+    chosen = query.group_by or _default_groupings(selection.full)
     tables = {GROUPINGS[key][0]: GROUPINGS[key][1](timings) for key in chosen}
     tables |= {
         "time_split": time_split_table(splits),
-        "gaps": gap_table(trace),
+        "idle": idle_table(idle, query.top),
+        "gaps": gap_table(idle),
+        "recompilations": recompilation_table(selection.full, compilations),
         "copies": copy_table(selection.uncut, selection.passes),
         "collectives": collective_table(selection),
         "memory": memory_table(trace),
@@ -89,16 +95,29 @@ def analyze_trace(name: str, selection: Selection, query: Query) -> Benchmark:
             device_kind=limits.kind,
         ),
         metrics=_metrics(trace, list(splits.values())),
-        ops=[op_record(trace, group) for group in timings.chosen_ops[: query.top or None]],
+        ops=op_records(trace, timings.chosen_ops[: query.top or None]),
         tables={
             key: _first_rows(table, 0 if key == "xla_stats" else query.top)
             for key, table in tables.items()
             if table.rows
         },
-        findings=findings(trace, splits, timings.all_ops, tables["gaps"], tables["roofline"]),
+        findings=findings(idle, splits, timings.all_ops, compilations, tables),
         warnings=[*trace.warnings, *_unanswered(selection, query, tables)],
         artifacts={},
     )
+
+
+def _default_groupings(trace: Trace) -> tuple[str, ...]:
+    if not trace.devices:
+        return ("host",)
+    is_training = any(phase_of(activity) == "backward" for activity in trace.activities)
+    return ("op", "category", "phase") if is_training else ("op", "category")
+
+
+def _compilations(selection: Selection, idle: IdleTime) -> list[Compilation]:
+    """Those that reach into the window."""
+    low, high = bounds_ps(selection.window)
+    return [own for host in idle.hosts for own in host.compilations if own.end > low and own.start < high]
 
 
 def _roofline(timings: Timings, limits: Limits) -> Table:

@@ -12,6 +12,9 @@ from xla_bench.trace.model import PS_PER_SECOND, Events, Trace
 
 Key = TypeVar("Key", bound=Hashable)
 
+# A stack is several times the size of the rest of an op's record.
+_OPS_WITH_STACKS = 500
+
 
 @dataclasses.dataclass(frozen=True)
 class Timing:
@@ -73,7 +76,11 @@ def op_groups(trace: Trace, tally: Tally) -> list[OpGroup]:
     return tally.by(lambda code: trace.activities[code].op_key)
 
 
-def op_record(trace: Trace, group: OpGroup) -> Op:
+def op_records(trace: Trace, ops: Sequence[OpGroup]) -> list[Op]:
+    return [_op_record(trace, group, rank < _OPS_WITH_STACKS) for rank, group in enumerate(ops)]
+
+
+def _op_record(trace: Trace, group: OpGroup, with_stack: bool) -> Op:
     activity = trace.activities[group.codes[0]]
     facts = activity.facts
     # A kernel that belongs to no op may serve many scopes.
@@ -88,6 +95,7 @@ def op_record(trace: Trace, group: OpGroup) -> Op:
         module=activity.module,
         shape=facts.shape,
         source=facts.source,
+        stack=list(facts.stack) if with_stack else [],
         scope=facts.scope if activity.op or shared_scope else None,
         fingerprint=facts.fingerprint,
         flops=facts.flops,

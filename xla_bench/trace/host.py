@@ -5,13 +5,16 @@ import numpy as np
 from xla_bench.trace.activities import OP_LABELS, Catalog, Modules
 from xla_bench.trace.arrays import Ints, groups
 from xla_bench.trace.cpu_ends import end_marks, with_real_ends, with_whole_sorts
-from xla_bench.trace.model import NO_EVENTS, PS_PER_SECOND, Device, Events, Host, Spans, Threads
-from xla_bench.trace.planes import TimedEvents, timed_events
+from xla_bench.trace.host_calls import CallKind, call_kind
+from xla_bench.trace.model import NO_THREADS, PS_PER_SECOND, Device, Events, Host, Spans, Threads
+from xla_bench.trace.planes import LONGEST_PS, TimedEvents, timed_events
 from xla_bench.trace.self_time import with_self_times
 from xla_bench.trace.xspace import Plane, XSpace
 
 HOST_PLANE = "/host:CPU"
 RUN_MARK = "xla_bench_run"
+# The Python tracer records millions of shorter calls, which count as their callers' time.
+_SHORTEST_CALL_PS = 10_000_000
 _LABELS = (*OP_LABELS, "device_ordinal", "allocator_name", "index_on_host")
 _NUMBERS = ("run_id", "_p", "_c", "step_num", "peak_bytes_in_use", "correlation_id")
 
@@ -20,14 +23,16 @@ def host_events(plane: Plane, origin_ns: int) -> TimedEvents:
     return timed_events(plane, plane.lines, origin_ns, _LABELS, _NUMBERS)
 
 
-def read_host(name: str, space: XSpace, timed: TimedEvents | None) -> Host:
+def read_host(name: str, space: XSpace, timed: TimedEvents | None, modules: Modules) -> Host:
     plane = space.plane(HOST_PLANE)
     if timed is None or plane is None:
-        return Host(name, lambda: Threads([], [], NO_EVENTS), None, None, {}, profile_seconds(space))
+        return Host(name, lambda: NO_THREADS, lambda: NO_THREADS, {}, None, None, {}, profile_seconds(space))
     lanes = [line.display_name or f"thread {index}" for index, line in enumerate(plane.lines)]
     return Host(
         name=name,
         threads=lambda: _threads(timed, lanes),
+        calls=lambda: _calls(timed, lanes),
+        modules=modules.graphs(),
         marked_runs=timed.spans(timed.where([metadata.name == RUN_MARK for metadata in timed.metadata])),
         steps=_steps(timed),
         peak_memory=peak_memory(timed),
@@ -103,3 +108,21 @@ def _threads(timed: TimedEvents, lanes: list[str]) -> Threads:
     rows = timed.by_start(timed.where([not name.startswith(("ThreadpoolListener", "end: ")) for name in names]))
     start, end = timed.start[rows], timed.end[rows]
     return Threads(lanes, names, Events(start, end, end - start, timed.signature[rows], timed.lane[rows]))
+
+
+def _calls(timed: TimedEvents, lanes: list[str]) -> Threads:
+    names: dict[str, int] = {}
+    codes = np.array([names.setdefault(metadata.name, len(names)) for metadata in timed.metadata], np.int32)
+    kinds = np.array([call_kind(name) for name in names], np.int8)[codes]
+    shortest = np.where(kinds >= CallKind.JIT_CALL, 0, _SHORTEST_CALL_PS)
+    described = zip(timed.metadata, timed.signatures, strict=True)
+    is_no_call = [
+        own.name == RUN_MARK or own.name.startswith("end: ") or "hlo_op" in {**own.stats, **signature.labels}
+        for own, signature in described
+    ]
+    shortest[np.array(is_no_call, bool)] = LONGEST_PS
+    rows = np.flatnonzero(timed.end - timed.start >= shortest.take(timed.signature))
+    rows = rows[~timed.having("step_num")[rows]]
+    rows = rows[np.lexsort((-timed.end[rows], timed.start[rows]))]
+    start, end = timed.start[rows], timed.end[rows]
+    return Threads(lanes, list(names), Events(start, end, end - start, codes[timed.signature[rows]], timed.lane[rows]))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xla_bench.trace.arrays import Ints
+from xla_bench.trace.arrays import Ints, Mask
 
 
 def fresh_time(start: Ints, end: Ints) -> Ints:
@@ -39,3 +39,30 @@ def covered_until(start: Ints, end: Ints, moments: Ints) -> Ints:
 def covered_within(start: Ints, end: Ints, window_start: Ints, window_end: Ints) -> Ints:
     before, after = np.split(covered_until(start, end, np.concatenate([window_start, window_end])), 2)
     return after - before
+
+
+def outermost(end: Ints) -> Mask:
+    """Those that no earlier one encloses. Here and below, of two with the same start the longer comes first."""
+    chosen = np.ones(len(end), bool)
+    chosen[1:] = end[1:] > np.maximum.accumulate(end)[:-1]
+    return chosen
+
+
+def parents(end: Ints) -> Ints:
+    """For each, the nearest earlier one that ends no sooner, or -1."""
+    parent = np.where(outermost(end), -1, np.arange(-1, len(end) - 1))
+    # Each round jumps to the candidate's candidate.
+    open_rows = np.flatnonzero(parent >= 0)
+    while len(open_rows := open_rows[end[parent[open_rows]] < end[open_rows]]):
+        parent[open_rows] = parent[parent[open_rows]]
+    return parent
+
+
+def innermost(start: Ints, end: Ints, moments: Ints) -> Ints:
+    """For each moment, the last to start of those that hold it, or -1."""
+    found, parent = np.searchsorted(start, moments, "right") - 1, parents(end)
+    open_rows = np.flatnonzero(found >= 0)
+    while len(open_rows := open_rows[end[found[open_rows]] <= moments[open_rows]]):
+        found[open_rows] = parent[found[open_rows]]
+        open_rows = open_rows[found[open_rows] >= 0]
+    return found

@@ -71,7 +71,7 @@ class _Loader:
                 "unplaced_events", f"{unplaced:,} events of {path.name} have no possible time, and are left out."
             )
         self.devices += devices
-        self.hosts.append(host_plane.read_host(self._host_name(path, space), space, timed))
+        self.hosts.append(host_plane.read_host(self._host_name(path, space), space, timed, modules))
 
     def _warn(self, code: str, message: str) -> None:
         self.warnings.append(Notice(code=code, message=message))

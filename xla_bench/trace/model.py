@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from xla_bench.hlo.graph import HloGraph
 from xla_bench.hlo.op_facts import OpFacts
 from xla_bench.results.model import Notice
 from xla_bench.trace.arrays import Ints, Mask
@@ -113,17 +114,22 @@ class Device:
 
 @dataclasses.dataclass(frozen=True)
 class Threads:
-    """Everything that a host's threads recorded. `events.activity` indexes `names`."""
+    """Events of a host's threads. `events.activity` indexes `names`."""
 
     lanes: list[str]
     names: list[str]
     events: Events
 
 
+NO_THREADS = Threads([], [], NO_EVENTS)
+
+
 @dataclasses.dataclass(frozen=True)
 class Host:
     name: str
-    threads: Callable[[], Threads]
+    threads: Callable[[], Threads]  # every event
+    calls: Callable[[], Threads]  # those that can explain a device's gap
+    modules: dict[str, HloGraph]  # by program, of those that ran
     marked_runs: Spans | None
     steps: Spans | None
     peak_memory: dict[str, int]  # by allocator

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from xla_bench.results.model import Notice, Op
 from xla_bench.trace.device_time import memcpy_time, split_time
-from xla_bench.trace.grouping import Tally, op_groups, op_record
+from xla_bench.trace.grouping import Tally, op_groups, op_records
 from xla_bench.trace.load import load_trace
 from xla_bench.trace.runs import Run, divide_into_runs
 
@@ -35,7 +35,7 @@ def read_run_profile(xspace: Path, optimized_module: bytes | None = None) -> Run
     busy = [split_time(trace, device).busy for device in trace.devices]
     codes = {warning.code for warning in trace.warnings}
     return RunProfile(
-        ops=[op_record(trace, group) for group in op_groups(trace, Tally([own.events for own in trace.devices]))],
+        ops=op_records(trace, op_groups(trace, Tally([own.events for own in trace.devices]))),
         device_count=len(trace.devices),
         busy_time=statistics.fmean(busy) if busy else None,
         memcpy_time=memcpy_time(trace),

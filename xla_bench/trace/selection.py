@@ -52,7 +52,7 @@ def select(trace: Trace, window: Window, pattern: re.Pattern[str] | None) -> Sel
 
 def cut_to(events: Events, window: Window) -> tuple[Events, Ints]:
     """The events that reach into the window, and which they were. Their self times are their durations."""
-    low, high = _bounds_ps(window)
+    low, high = bounds_ps(window)
     rows = np.flatnonzero(((events.end > low) | (events.start >= low)) & (events.start < high))
     kept = events.take(rows)
     start, end = np.maximum(kept.start, low), np.minimum(kept.end, high)
@@ -60,11 +60,11 @@ def cut_to(events: Events, window: Window) -> tuple[Events, Ints]:
 
 
 def _inside(events: Events, window: Window) -> Events:
-    low, high = _bounds_ps(window)
+    low, high = bounds_ps(window)
     return events.take((events.start >= low) & (events.end <= high))
 
 
-def _bounds_ps(window: Window) -> tuple[int, int]:
+def bounds_ps(window: Window) -> tuple[int, int]:
     farthest = 3 * LONGEST_PS
     low, high = (
         default if edge is None else round(max(-farthest, min(edge * PS_PER_SECOND, farthest)))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from xla_bench.trace.arrays import Ints, Mask, groups
-from xla_bench.trace.intervals import covered_within
+from xla_bench.trace.intervals import covered_within, outermost, parents
 from xla_bench.trace.model import Activity, Events, Role
 
 
@@ -22,16 +22,11 @@ def with_self_times(events: Events, activities: Sequence[Activity], backend: str
 def nested_self_times(start: Ints, end: Ints) -> Ints:
     """For one thread or core, where an event that lies within another is its child."""
     self_time: Ints = end - start
-    if not (end[1:] <= np.maximum.accumulate(end)[:-1]).any():
+    if outermost(end).all():
         return self_time
     order = np.lexsort((-end, start))
     start, end = start[order], end[order]
-    # The parent is the nearest earlier event that ends no sooner. Each round jumps to the candidate's candidate.
-    parent = np.arange(-1, len(start) - 1)
-    parent[1:][end[1:] > np.maximum.accumulate(end)[:-1]] = -1
-    open_rows = np.flatnonzero(parent >= 0)
-    while len(open_rows := open_rows[end[parent[open_rows]] < end[open_rows]]):
-        parent[open_rows] = parent[parent[open_rows]]
+    parent = parents(end)
     children = np.flatnonzero(parent >= 0)
     np.subtract.at(self_time, order[parent[children]], (end - start)[children])
     return np.maximum(self_time, 0)

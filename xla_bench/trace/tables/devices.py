@@ -7,6 +7,7 @@ import numpy as np
 
 from xla_bench.results.model import Cell, Table
 from xla_bench.trace.device_time import TimeSplit
+from xla_bench.trace.idle import IdleTime
 from xla_bench.trace.model import PS_PER_SECOND, Trace
 from xla_bench.trace.tables.layout import columns, ratio, table
 
@@ -31,30 +32,34 @@ def time_split_table(splits: Mapping[str, TimeSplit]) -> Table:
     ]
     times = ("span:s", "compute:s", "collectives:s:exposed collectives", "copies:s:exposed copies", "idle:s")
     return table(
-        "Where each span went", columns("name::device", *times, "idle_share:fraction", "busy:s", "slowest"), rows
+        "Device time breakdown", columns("name::device", *times, "idle_share:fraction", "busy:s", "slowest"), rows
     )
 
 
-def gap_table(trace: Trace) -> Table:
+def gap_table(idle: IdleTime) -> Table:
+    trace = idle.trace
     gaps: list[tuple[int, dict[str, Cell]]] = []
-    for device in trace.devices:
+    for device, intervals in zip(trace.devices, idle.intervals, strict=True):
         events = device.events
         reach = np.maximum.accumulate(events.end)
         lengths = events.start[1:] - reach[:-1]
         if not len(lengths):
             continue
         shown = min(_GAPS_SHOWN, len(lengths))
-        for row in np.sort(np.argpartition(lengths, -shown)[-shown:]).tolist():
+        longest = np.sort(np.argpartition(lengths, -shown)[-shown:])
+        for row in longest[lengths[longest] > 0].tolist():
             cells: dict[str, Cell] = {
                 "name": device.name,
                 "duration": int(lengths[row]) / PS_PER_SECOND,
                 "start": int(reach[row]) / PS_PER_SECOND,
                 "after": trace.activities[events.activity[np.searchsorted(reach, reach[row])]].name,
                 "before": trace.activities[events.activity[row + 1]].name,
+                "waiting_for": intervals.main_work(int(reach[row]), int(events.start[row + 1])).name,
             }
             gaps.append((int(lengths[row]), cells))
-    rows = [cells for length, cells in sorted(gaps, key=lambda gap: -gap[0])[:_GAPS_SHOWN] if length > 0]
-    return table("Longest gaps", columns("name::device", "duration:s", "start:s", "after", "before"), rows)
+    rows = [cells for _, cells in sorted(gaps, key=lambda gap: -gap[0])[:_GAPS_SHOWN]]
+    heads = columns("name::device", "duration:s", "start:s", "waiting_for::mostly waiting for", "after", "before")
+    return table("Longest gaps", heads, rows, "A start is counted from the start of the profile.")
 
 
 def memory_table(trace: Trace) -> Table:

@@ -1,8 +1,9 @@
-"""Counts and times by op, kernel, category, module, scope, source line, device, run, step and host event."""
+"""Counts and times by op, kernel, category, module, scope, source line, phase, device, run, step and host event."""
 
 import collections
 import dataclasses
 import functools
+import re
 from collections.abc import Callable, Hashable, Iterator
 from typing import TypeVar
 
@@ -24,6 +25,7 @@ _TIMING = columns(
     "self_time:s:self", "share:fraction", "total_time:s:total", "count:count", "mean:s", "median:s", "min:s", "max:s"
 )
 _UNKNOWN = "(unknown)"
+_FORWARD, _BACKWARD = re.compile(r"(^|[/(])jvp\("), re.compile(r"(^|[/(])transpose\(")
 
 
 class Timings:
@@ -73,6 +75,16 @@ class Timings:
 
     def by_source(self) -> Table:
         return self._simple("source line", lambda activity: activity.facts.source or _UNKNOWN)
+
+    def by_phase(self) -> Table:
+        found = self._by(phase_of)
+        rows = [{"name": group.key, **self._cells(group.timing)} for group in found]
+        rest = [code for group in found if group.key == "rest" for code in group.codes]
+        unnamed = sum(self.tally.self_times[code] for code in rest if not self.trace.activities[code].facts.scope)
+        note = "The rest is what jax.grad does not cover, such as the optimizer and evaluation."
+        if (share := ratio(unnamed / PS_PER_SECOND, self.tally.self_time) or 0) >= 0.005:
+            note += f" It includes the ops that XLA left without an op_name: {share:.0%} of all op time."
+        return table("By phase", [*columns("name::phase"), *_TIMING], rows, note)
 
     def by_module(self) -> Table:
         found = self._by(lambda activity: (activity.module or _UNKNOWN, activity.program))
@@ -161,11 +173,18 @@ GROUPINGS: dict[str, tuple[str, Callable[[Timings], Table]]] = {
     "module": ("modules", Timings.by_module),
     "scope": ("scopes", Timings.by_scope),
     "source": ("sources", Timings.by_source),
+    "phase": ("phases", Timings.by_phase),
     "device": ("devices", Timings.by_device),
     "run": ("runs", Timings.by_run),
     "step": ("steps", Timings.by_step),
     "host": ("host_events", Timings.by_host_event),
 }
+
+
+def phase_of(activity: Activity) -> str:
+    """jax.grad names the forward pass's ops jvp(...), and the backward pass's transpose(jvp(...))."""
+    scope = (activity.facts.scope or "").partition(";")[0]
+    return "backward" if _BACKWARD.search(scope) else "forward" if _FORWARD.search(scope) else "rest"
 
 
 def _timing_cells(timing: Timing, all_self_time: float) -> dict[str, Cell]:

@@ -1,0 +1,75 @@
+"""Tells the user's functions from libraries', though the Python tracer records only a file's base name.
+
+The evidence, strongest first: the stacks of the trace's ops, which have whole paths; the functions that the standard
+library, jax and numpy define in a file of that name; and the convention that a private module starts with "_".
+"""
+
+import collections
+import enum
+import functools
+import importlib.util
+import os
+import re
+import sysconfig
+from collections.abc import Iterable
+from pathlib import Path
+
+from xla_bench.hlo.stack_frames import Stack, is_user_frame, split_frame
+
+_NEVER_TRACED = {"site-packages", "dist-packages", "test", "tests", "idlelib", "lib2to3", "turtledemo", "__pycache__"}
+# Wrappers that run the code that they are given.
+_WRAPPERS = {"profiler.py", "contextlib.py", "functools.py"}
+
+
+class Owner(enum.IntEnum):
+    UNKNOWN = 0  # belongs to whoever called it
+    USER = 1
+    LIBRARY = 2
+    NOBODY = 3  # a wrapper, a comprehension or a module's body, whose name says nothing
+
+
+class UserCode:
+    def __init__(self, stacks: Iterable[Stack]) -> None:
+        self._owners: dict[tuple[str, str], Owner] = {}
+        self._user_files: set[str] = set()
+        for frame in sorted({frame for stack in set(stacks) for frame in stack}, key=is_user_frame):
+            path, _, function = split_frame(frame)
+            file = re.split(r"[/\\]", path)[-1]
+            self._owners[file, function.rpartition(".")[2]] = Owner.USER if is_user_frame(frame) else Owner.LIBRARY
+            if is_user_frame(frame):
+                self._user_files.add(file)
+
+    def owner(self, file: str, function: str) -> Owner:
+        if function.startswith("<") or (file in _WRAPPERS and function in _installed_functions(file)):
+            return Owner.NOBODY
+        if (file, function) in self._owners:
+            return self._owners[file, function]
+        # Any class has these, so a library that has them in a file of the same name proves little.
+        is_special = function.startswith("__")
+        if file in self._user_files and is_special:
+            return Owner.USER
+        if function in _installed_functions(file):
+            return Owner.LIBRARY
+        if file in self._user_files:
+            return Owner.USER
+        return Owner.LIBRARY if re.match(r"_[^_]|<frozen |<string>", file) else Owner.UNKNOWN
+
+
+@functools.cache
+def _installed_functions(file: str) -> frozenset[str]:
+    sources = (path.read_bytes() for path in _installed_files().get(file, ()) if os.access(path, os.R_OK))
+    return frozenset(name.decode() for source in sources for name in re.findall(rb"def (\w+)[(\[]", source))
+
+
+@functools.cache
+def _installed_files() -> dict[str, list[Path]]:
+    """By base name. These copies stand in for the traced program's, whose releases may differ."""
+    specs = filter(None, map(importlib.util.find_spec, ("jax", "numpy")))
+    roots = [sysconfig.get_path("stdlib"), *(root for spec in specs for root in spec.submodule_search_locations or ())]
+    found = collections.defaultdict(list)
+    for root in roots:
+        for folder, folders, files in os.walk(root):
+            folders[:] = set(folders) - _NEVER_TRACED
+            for file in files:
+                found[file].append(Path(folder, file))
+    return found
