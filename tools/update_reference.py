@@ -1,6 +1,5 @@
 """Writes every command and flag into docs/commands.md, from the parsers themselves."""
 
-import argparse
 from collections import defaultdict
 from pathlib import Path
 
@@ -23,7 +22,7 @@ def reference() -> str:
             shared[", ".join(names)].append(flag)
     parts = []
     for name, summary in COMMANDS.items():
-        usage = parser_of(name).format_help().partition("\n")[0].removeprefix("usage: ")
+        usage = parser_of(name).format_usage().strip().removeprefix("usage: ")
         rest = [flag for flag in flags[name] if len(takers[flag]) < _SHARED_BY]
         more = " It takes [shared flags](#shared-flags) too." * (len(rest) < len(flags[name]))
         parts += [f"## {name}", f"`{usage}`: {summary}.{more}", *([_table(rest)] if rest else [])]
@@ -34,12 +33,7 @@ def reference() -> str:
 
 
 def _flags_of(command: str) -> list[tuple[str, str]]:
-    parser = parser_of(command)
-    return [
-        (parser.spelling(action), action.help % vars(action))
-        for action in parser.declared()
-        if action.option_strings and action.help and action.help != argparse.SUPPRESS
-    ]
+    return [flag for flag in parser_of(command).documented() if flag[0].startswith("-")]
 
 
 def _table(flags: list[tuple[str, str]]) -> str:

@@ -124,7 +124,7 @@ def test_an_interruption_leaves_no_worker(ab, tmp_path):
     ("words", "complaint"),
     [
         (["--head_module=short.hlo"], "a side has no module"),
-        (["short.hlo", "--base_jax=0.11.0", "--base_python=python3"], "both choose what runs base"),
+        (["short.hlo", "--base_jax=0.11.0", "--base_python=python3"], "--base_python and --base_jax both choose"),
         (["short.hlo", "outer.hlo", "--head_module=short.hlo"], "only one side has outer"),
         (["short.hlo", "--head_xla_flags=--xla_no_such_flag=1"], "xla_no_such_flag"),
     ],

@@ -8,7 +8,7 @@ import msgspec
 import xla_bench
 from tests.support import ROOT
 from xla_bench.cli.main import COMMANDS, parser_of
-from xla_bench.cli.parser import Choice
+from xla_bench.cli.parser import choices_of
 
 
 def python_names():
@@ -32,8 +32,7 @@ def flags():
         for action in parser_of(command).declared():
             for flag in action.option_strings:
                 yield f"command {command} {flag}"
-                if isinstance(action.type, Choice):
-                    yield from (f"command {command} {flag}={value}" for value in action.type.values)
+                yield from (f"command {command} {flag}={value}" for value in choices_of(action))
 
 
 def bazel_names():

@@ -52,7 +52,10 @@ def test_a_rank_that_dies_fails_the_job_long_before_its_timeout(tmp_path):
 
 @pytest.mark.parametrize(
     ("flags", "words"),
-    [(["--num_nodes=2"], "need a place to meet"), (["--num_nodes=2", "--task_id=2", "--address=h:1"], "no task 2")],
+    [
+        (["--num_nodes=2"], "need a coordinator address"),
+        (["--num_nodes=2", "--task_id=2", "--address=h:1"], "no task 2"),
+    ],
 )
 def test_ranks_that_cannot_meet_are_refused(xla_bench, flags, words):
     assert words in xla_bench("run", HLO / "all_reduce.hlo", *QUICK, *flags, status=2).stderr

@@ -13,6 +13,6 @@ def simulated_jobs(demands, device_count):
     jobs = []
     for demand in demands:
         program = Program(demand.id, "hlo", b"", demand.id)
-        planned = PlannedJob(demand.id, demand.id, {}, {}, "default", program, Settings())
+        planned = PlannedJob(demand.id, demand.id, {}, {}, "default", program, Settings({}))
         jobs.append(ReadyJob(planned, Job(program, Runtime(backend="cuda")), "", pool, demand.devices))
     return jobs

@@ -59,8 +59,8 @@ def test_named_choices_keep_ids_short_and_rules_take_a_name_or_a_value(suite):
         "a[environment=HF_TOKEN OMP_NUM_THREADS=1,launcher=rocm7,plugin=rocm7]",
     ]
     *_, last = found.values()
-    assert (last.launcher, last.timeout) == (("docker", "run", "rocm:7"), 9)
-    assert last.environment == {"OMP_NUM_THREADS": "1", "HF_TOKEN": "hush"}
+    assert (last.option("launcher"), last.option("timeout")) == (("docker", "run", "rocm:7"), 9)
+    assert last.option("environment") == {"OMP_NUM_THREADS": "1", "HF_TOKEN": "hush"}
 
 
 def test_an_axis_multiplies_only_the_jobs_that_it_bears_on(suite):
@@ -81,7 +81,7 @@ def test_an_axis_multiplies_only_the_jobs_that_it_bears_on(suite):
 
 def test_a_folder_of_wheels_is_beside_the_suite_and_its_id_holds_no_absolute_path(suite, tmp_path):
     found = jobs(suite('[matrix]\npython = ["3.12"]\njax = ["0.11", "Nightly", "./dist"]\n' + benchmark("a.hlo")))
-    assert {id: settings.jax for id, settings in found.items()} == {
+    assert {id: settings.option("jax") for id, settings in found.items()} == {
         "a[jax=0.11.0,python=3.12]": "0.11.0",
         "a[jax=nightly,python=3.12]": "nightly",
         "a[jax=./dist,python=3.12]": str(tmp_path / "dist"),

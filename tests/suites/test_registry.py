@@ -69,11 +69,20 @@ def test_xlas_own_registry_is_read_as_it_is(xla_bench, corpus):
     assert len(jobs) == 8
     l4 = jobs["gemma3_1b_flax_call[environment=gpu_l4]"]
     assert isinstance(l4.source, Download) and l4.source.url.endswith("/gemma3_1b_flax_call.hlo")
-    assert (l4.settings.backend, l4.settings.device_kind, l4.settings.num_repeats) == ("cuda", "L4", 5)
+    assert (l4.settings.option("backend"), l4.settings.device_kind, l4.settings.option("num_repeats")) == (
+        "cuda",
+        "L4",
+        5,
+    )
     assert l4.settings.threshold == {"device_time": 0.3, "memcpy_time": 0.3, "peak_memory": 0.1}
     assert l4.settings.budget == pytest.approx({"device_time": 0.0195, "peak_memory": 1.87 * 2**30 * 1.1})
     assert (
-        len(jobs["nv_maxtext_1n1g_jit_train_step_before_optimization[environment=gpu_b200]"].settings.xla_flags) == 10
+        len(
+            jobs["nv_maxtext_1n1g_jit_train_step_before_optimization[environment=gpu_b200]"].settings.option(
+                "xla_flags"
+            )
+        )
+        == 10
     )
     cells = json.loads(xla_bench("suite", path, "--tags=scheduled", "--format=github_matrix").stdout)["include"]
     assert [cell["runs_on"] for cell in cells] == ["linux-x86-g2-16-l4-1gpu", "linux-x86-n2-128"]

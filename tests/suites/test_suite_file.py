@@ -31,7 +31,7 @@ def test_every_mistake_is_reported_at_once_with_its_line_and_the_nearest_key(xla
         "error: suite.toml has 6 mistakes.",
         "suite.toml:2: defaults.timout: unknown key. Did you mean timeout?",
         'suite.toml:5: matrix.python: write 3.1 in quotation marks: as a number, "3.10" would be 3.1.',
-        "suite.toml:8: benchmark.processes: 0 is not a whole number from 1 to 2,147,483,647.",
+        "suite.toml:8: benchmark.processes: 0 is not a whole number of 1 or more.",
         "suite.toml:10: benchmark.module: bb.hlo does not exist. Did you mean b.hlo?",
         "suite.toml:16: benchmark.matrix.exclude.jax: the matrix has no '0.9'. Use one of: latest.",
         "suite.toml:17: benchmark.matrix.exclude.jx: unknown key. Did you mean jax?",
@@ -106,8 +106,8 @@ def test_flags_go_before_a_benchmark_which_goes_before_the_defaults(suite):
         + benchmark("a.hlo", "timeout = 2", "processes = 2", 'xla_flags = ["--c"]', "threshold = { flops = 0.1 }")
     )
     found = jobs(path, {"timeout": 3, "xla_flags": ("--d",)})["a[xla_flags=b]"].settings
-    assert (found.timeout, found.processes, found.random_seed, found.tags) == (3, 2, 1, ("all",))
-    assert found.xla_flags == ("--a", "--b", "--c", "--d")
+    assert found.options == {"timeout": 3, "processes": 2, "random_seed": 1, "xla_flags": ("--a", "--b", "--c", "--d")}
+    assert found.tags == ("all",)
     assert found.threshold == {"time": 0.02, "flops": 0.1}
 
 

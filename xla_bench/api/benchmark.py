@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 import io
 import os
 import sys
@@ -10,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from xla_bench.api.lowering import as_npz, lowered_program
-from xla_bench.engines.environment import split_flags
 from xla_bench.engines.failures import JobFailed
-from xla_bench.jobs.choices import BACKENDS, DEFAULT_TIME_BUDGET, DEFAULT_TIMEOUT
-from xla_bench.jobs.job import Job, Runtime, Sampling
+from xla_bench.engines.resolve import find_software, make_job
+from xla_bench.jobs.schema import OPTIONS, conflict, merged
+from xla_bench.jobs.values import suggestion
 from xla_bench.measure.jobs import measure_all
 from xla_bench.programs.loading import load_programs
 from xla_bench.programs.program import Program
@@ -57,48 +58,59 @@ def benchmark(
     fn_or_path: Callable[..., Any] | str | os.PathLike[str],
     /,
     *args: Any,
-    backend: str = "auto",
-    xla_flags: str | Sequence[str] = (),
-    num_repeats: int | None = None,
-    time_budget: float = DEFAULT_TIME_BUDGET,
-    processes: int = 1,
-    timeout: float = DEFAULT_TIMEOUT,
-    profile: bool = True,
-    dump_outputs: str | os.PathLike[str] | None = None,
     output_dir: str | os.PathLike[str] | None = None,
+    **options: Any,
 ) -> Run:
-    """Times a JAX function on `args`, or the modules at a path, in a fresh process. The keywords are `run`'s flags.
+    """Times a JAX function on `args`, or the modules at a path, in a fresh process. `options` are `run`'s flags.
 
-    For a path, `args` are the module's flat arguments; without them, arguments are made up. They are also made up for
+    For a path, `args` are the module's flat arguments; without them, it gets random inputs. So does
     a function that is given `jax.ShapeDtypeStruct`s. Raises XlaBenchError if nothing could be measured.
 
     >>> run = xla_bench.benchmark(lambda a, b: a @ b, x, y)
     >>> run.metrics["wall_time"]
     """
-    if backend.lower() not in BACKENDS:
-        raise InputError(f"there is no backend {backend!r}.", f"Choose among {', '.join(BACKENDS)}.")
-    if not all(number > 0 for number in (1 if num_repeats is None else num_repeats, time_budget, processes, timeout)):
-        raise InputError("num_repeats, time_budget, processes and timeout must be above 0.", "Leave them out.")
+    options = merged({"environment": _callers_platforms()}, _checked(options))
     programs = _programs(fn_or_path, args)
-    if len(programs) > 1 and (args or dump_outputs):
+    if len(programs) > 1 and (args or "dump_outputs" in options):
         raise InputError(f"{fn_or_path} holds {len(programs)} modules.", "With arguments or outputs, name only one.")
-    flags = split_flags(xla_flags, "xla_flags") if isinstance(xla_flags, str) else xla_flags
-    template = Job(
-        programs[0],
-        Runtime(backend=backend.lower(), xla_flags=tuple(flags), environment=_callers_platforms()),
-        sampling=Sampling(num_repeats, time_budget, processes),
-        timeout=timeout,
-        profile=profile,
-        dump_outputs=Path(dump_outputs) if dump_outputs else None,
-    )
-    jobs = [dataclasses.replace(template, program=program) for program in programs]
     say = functools.partial(print, file=sys.stderr)
+    template = make_job(programs[0], options, find_software(programs[0], options, say, say))
+    jobs = [dataclasses.replace(template, program=program) for program in programs]
     with reserving(jobs, say), recording(Path(output_dir) if output_dir else None, []) as writer:
         measure_all(jobs, writer, lambda _: None)
     result = writer.result(complete=True)
     if all(each.status != "ok" for each in result.benchmarks):
         raise JobFailed(result.benchmarks[0].error_kind or "error", result.benchmarks[0].error or "")
     return Run(result, writer.folder.absolute())
+
+
+def _with_option_keywords(signature: inspect.Signature) -> inspect.Signature:
+    *own, _ = signature.parameters.values()
+    keywords = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None if name == "engine" else option.default)
+        for name, option in OPTIONS.items()
+    ]
+    return signature.replace(parameters=[*own, *keywords])
+
+
+# So that help() and a notebook's completion list the options.
+benchmark.__signature__ = _with_option_keywords(inspect.signature(benchmark))  # type: ignore[attr-defined]
+
+
+def _checked(keywords: dict[str, Any]) -> dict[str, Any]:
+    options = {}
+    for name, value in keywords.items():
+        if name not in OPTIONS:
+            raise TypeError(f"benchmark() got an unexpected keyword argument {name!r}. {suggestion(name, OPTIONS)}")
+        try:
+            if value is not None:
+                # In Python, each item of a list is one flag or word already, even if it holds a space.
+                options[name] = OPTIONS[name].type.read(tuple(value) if isinstance(value, list) else value)
+        except ValueError as error:
+            raise InputError(f"{name}: {error}") from None
+    if problem := conflict(options):
+        raise InputError(*problem)
+    return options
 
 
 def _programs(fn_or_path: Callable[..., Any] | str | os.PathLike[str], args: Sequence[Any]) -> list[Program]:

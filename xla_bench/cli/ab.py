@@ -16,34 +16,31 @@ import shlex
 from typing import TYPE_CHECKING
 
 from xla_bench.cli import job_flags
-from xla_bench.cli.experiment_flags import add_experiment_flags, experiment_jobs, plan_from
+from xla_bench.cli.experiment_flags import add_experiment_flags, plan_from, shared_options
 from xla_bench.cli.output import errors_of, print_record, repeat_errors
 from xla_bench.cli.parser import Parser
 from xla_bench.cli.progress import say, showing_progress
 from xla_bench.cli.verdict_flags import add_verdict_flags, thresholds_from
+from xla_bench.jobs.job import Job
+from xla_bench.jobs.schema import OptionValues, conflict, merged
 from xla_bench.system.errors import ExitStatus, InputError
 
 if TYPE_CHECKING:
-    from xla_bench.jobs.job import Job, Runtime
     from xla_bench.programs.program import Program
 
 _SIDES = ("base", "head")
-_WHAT_RUNS_IT = ("python", "jax", "hlo_runner")
+_SOFTWARE = ("python", "jax", "plugin", "hlo_runner", "engine")
 
 
 def add_flags(parser: Parser) -> None:
     parser.add_argument("modules", nargs="*", metavar="MODULE", help="what both sides run")
     for side in _SIDES:
         parser.add_argument(f"--{side}_module", metavar="MODULE", help=f"{side}'s own module, or folder of them")
-        parser.add_argument(
-            f"--{side}_xla_flags", action="append", default=[], metavar='"..."', help=f"added to {side}'s XLA flags"
-        )
-        parser.add_argument(f"--{side}_python", metavar="PATH", help=f"the interpreter whose jax runs {side}")
-        parser.add_argument(f"--{side}_jax", metavar="VERSION", help="a release, latest, nightly or a folder of wheels")
-        parser.add_argument(f"--{side}_hlo_runner", metavar="PATH", help=f"the hlo_runner_main that runs {side}")
     add_verdict_flags(parser, default_metrics="the time")
     parser.add_boolean("--check_outputs", default=True, help="do not compare the outputs")
     add_experiment_flags(parser)
+    for side in _SIDES:
+        job_flags.add_side_flags(parser, side)
 
 
 def main(args: argparse.Namespace) -> ExitStatus:
@@ -57,14 +54,7 @@ def main(args: argparse.Namespace) -> ExitStatus:
 
     programs = _paired_programs(args)
     plan = plan_from(args, thresholds_from(args), args.check_outputs)
-    runtimes = _runtimes(args)
-    contests = [
-        _with_releases(args, base, head)
-        for old, new in programs
-        for base, head in zip(
-            experiment_jobs(args, old, runtimes[0]), experiment_jobs(args, new, runtimes[1]), strict=True
-        )
-    ]
+    contests = _paired_jobs(args, programs)
     folder = claim_folder(args.output_dir)
     with contextlib.ExitStack() as stack:
         stack.enter_context(reserving([job for contest in contests for job in contest], say))
@@ -102,33 +92,22 @@ def _paired_programs(args: argparse.Namespace) -> list[tuple["Program", "Program
     return [(program, by_name[program.name]) for program in base]
 
 
-def _runtimes(args: argparse.Namespace) -> list["Runtime"]:
-    from xla_bench.engines.environment import split_flags
-
-    runtimes = []
-    for side in _SIDES:
-        own = {name: getattr(args, f"{side}_{name}") for name in _WHAT_RUNS_IT}
-        if len(given := [f"--{side}_{name}" for name, value in own.items() if value]) > 1:
-            raise InputError(f"{given[0]} and {given[1]} both choose what runs {side}.", "Give one of them.")
-        changes = {**own, "jax": None, "engine": None} if given else {"jax": None}
-        runtime = job_flags.runtime_from(argparse.Namespace(**{**vars(args), **changes}))
-        texts = getattr(args, f"{side}_xla_flags")
-        flags = [flag for text in texts for flag in split_flags(text, f"--{side}_xla_flags")]
-        runtimes.append(dataclasses.replace(runtime, xla_flags=(*runtime.xla_flags, *flags)))
-    return runtimes
-
-
-def _with_releases(args: argparse.Namespace, base: "Job", head: "Job") -> tuple["Job", "Job"]:
+def _paired_jobs(args: argparse.Namespace, programs: list[tuple["Program", "Program"]]) -> list[tuple[Job, Job]]:
     """Head comes first: it is most often the newer release, which has the fewer Pythons to choose from."""
-    from xla_bench.experiments.candidates import python_for
+    shared, own = shared_options(args), {"base": args.base_options, "head": args.head_options}
+    for side in _SIDES:
+        if problem := conflict(own[side], f"--{side}_"):
+            raise InputError(*problem)
+    heads = job_flags.jobs_from(args, [head for _, head in programs], _options_of(shared, own["head"]))
+    python = heads[0].runtime.python if heads[0].runtime.jax else None
+    bases = job_flags.jobs_from(args, [base for base, _ in programs], _options_of(shared, own["base"]), beside=python)
+    return list(zip(bases, heads, strict=True))
 
-    jobs, python = {"head": head, "base": base}, None
-    for side, job in jobs.items():
-        has_own = any(getattr(args, f"{side}_{name}") for name in _WHAT_RUNS_IT)
-        if version := getattr(args, f"{side}_jax") if has_own else args.jax:
-            if job.runtime.python or job.runtime.engine != "embedded":
-                raise InputError("--jax and another flag both choose what runs the module.", "Give one of them.")
-            with showing_progress() as progress:
-                python = python_for(job, version, progress, beside=python)
-            jobs[side] = dataclasses.replace(job, runtime=dataclasses.replace(job.runtime, python=python))
-    return jobs["base"], jobs["head"]
+
+def _options_of(shared: OptionValues, own: OptionValues) -> OptionValues:
+    """A side's own choice of software replaces the shared choices that it cannot be combined with."""
+    chosen = {name: own[name] for name in _SOFTWARE if name in own}
+    kept = {
+        name: value for name, value in shared.items() if name not in _SOFTWARE or not conflict({name: value} | chosen)
+    }
+    return merged(kept, own)

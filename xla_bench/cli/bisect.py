@@ -48,9 +48,9 @@ def add_flags(parser: Parser) -> None:
 
 
 def main(args: argparse.Namespace) -> ExitStatus:
-    from xla_bench.engines.environment import flags_in_force
     from xla_bench.experiments.bisect import bisect
     from xla_bench.experiments.bisect_record import Journal
+    from xla_bench.experiments.commands import setup_flags
     from xla_bench.experiments.probes import METRIC_FOR, Prober
     from xla_bench.reports.experiments import bisection_document, bisection_tables
     from xla_bench.reports.markdown import render_markdown
@@ -69,14 +69,7 @@ def main(args: argparse.Namespace) -> ExitStatus:
     with reserving([job], say), showing_progress() as progress:
         candidates = _candidates(args, job, progress)
         question = (
-            (
-                job.id,
-                job.program.sha256,
-                flags_in_force(job.runtime),
-                job.runtime.backend,
-                job.runtime.launcher,
-                job.arguments,
-            ),
+            (job.id, job.program.sha256, setup_flags(job)),
             (candidates.names, args.look_for, threshold, args.tolerance, args.bazel_flags, socket.gethostname()),
         )
         journal = Journal.open(args.output_dir, question, args.resume)
@@ -107,7 +100,7 @@ def _check_ends(args: argparse.Namespace) -> None:
             "--target only compiles, with jax.",
             "Use it with --good_jax and --bad_jax, and look for memory, kernel_count, compile_time or crash.",
         )
-    if fixed := [name for name in ("python", "jax", "hlo_runner") if getattr(args, name, None)]:
+    if fixed := [name for name in ("python", "jax", "hlo_runner") if name in args.options]:
         raise InputError(f"--{fixed[0]} chooses what runs the module, and bisect varies that.", "Leave it out.")
 
 

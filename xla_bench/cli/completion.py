@@ -12,7 +12,7 @@ import re
 from collections.abc import Sequence
 
 from xla_bench.cli.main import COMMANDS, parser_of
-from xla_bench.cli.parser import Choice, Parser, boolean, one_of
+from xla_bench.cli.parser import Parser, choices_of, is_boolean, one_of
 from xla_bench.system.errors import ExitStatus
 
 
@@ -49,7 +49,7 @@ def _copy_flags(source: Parser, target: argparse.ArgumentParser) -> None:
     for action in source.declared():
         if not action.option_strings:
             target.add_argument(action.dest, nargs="*", choices=_values_of(action))
-        elif action.type is boolean:
+        elif is_boolean(action):
             target.add_argument(*action.option_strings, action="store_true", help=action.help)
         else:
             copy = target.add_argument(*action.option_strings, default=action.default, help=action.help)
@@ -59,7 +59,7 @@ def _copy_flags(source: Parser, target: argparse.ArgumentParser) -> None:
 
 
 def _values_of(action: argparse.Action) -> Sequence[str] | None:
-    if action.dest == "targets":
+    if "--target" in action.option_strings:
         from xla_bench.devices.targets import TARGET_NAMES
 
         return TARGET_NAMES
@@ -67,4 +67,4 @@ def _values_of(action: argparse.Action) -> Sequence[str] | None:
         from xla_bench.workloads.llama.catalog import SHAPES
 
         return list(SHAPES)
-    return action.type.values if isinstance(action.type, Choice) else None
+    return list(choices_of(action)) or None

@@ -1,173 +1,94 @@
-"""The flags that say how to run a module, for every command that runs one."""
+"""The schema's options as flags, and the jobs that they make. `args.options` holds only those that were typed."""
 
 import argparse
-import shlex
-import shutil
-from pathlib import Path
-from typing import TYPE_CHECKING
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-from xla_bench.cli.parser import Parser, integer_from, one_of, positive_number
+from xla_bench.cli.parser import FlagType, Parser
 from xla_bench.cli.progress import say, showing_progress
-from xla_bench.jobs.choices import ARGUMENT_MODES, BACKENDS, DEFAULT_TIME_BUDGET, DEFAULT_TIMEOUT
+from xla_bench.jobs.job import Job
+from xla_bench.jobs.option import Option, Scope
+from xla_bench.jobs.schema import OPTIONS, OptionValues, merged, options_in
 from xla_bench.system.errors import InputError
 
 if TYPE_CHECKING:
-    from xla_bench.jobs.job import Arguments, Job, Runtime, Sampling
     from xla_bench.programs.program import Program
 
+_ALIASES = {"imports": "import"}
+# hlo_runner_main's command lines leave these at their defaults with -1.
+_TAKE_MINUS_ONE = ("num_replicas", "num_partitions", "random_seed")
 
-def add_runtime_flags(parser: Parser) -> None:
-    parser.add_argument("--backend", **one_of(*BACKENDS), default="auto", help="one that you name never falls back")
-    parser.add_argument("--engine", **one_of("embedded", "hlo_runner"), help="the XLA in jaxlib, or your own build")
-    parser.add_argument("--hlo_runner", metavar="PATH", help="run under this hlo_runner_main, or this kept build's id")
-    parser.add_argument("--python", metavar="PATH", help="run under this interpreter's jax")
-    parser.add_argument("--jax", metavar="VERSION", help="run under this jax release, latest or nightly")
-    parser.add_argument(
-        "--xla_flags",
-        action="append",
-        default=[],
-        metavar='"..."',
-        help="added to XLA_FLAGS; bare --xla_cpu_... and --xla_gpu_... flags work too",
-    )
+
+class _SetOption(argparse.Action):
+    def __call__(self, parser: Any, args: argparse.Namespace, value: Any, flag: str | None = None) -> None:
+        earlier = getattr(args, self.dest)
+        unset = {name: each for name, each in earlier.items() if name != self.const}
+        setattr(args, self.dest, unset if value is None else merged(earlier, {self.const: value}))
+
+
+def add_option_flags(
+    parser: Parser, scopes: Scope, changed: Mapping[str, Mapping[str, Any]] | None = None, many_targets: bool = True
+) -> None:
+    """`changed` gives some options another `help` or `default` in this command."""
+    for name, option in options_in(scopes).items():
+        if name == "target" and many_targets:
+            parser.add_argument(
+                "--target", dest="targets", action="append", default=[], metavar="NAME,...", help=option.help
+            )
+        else:
+            _add_flag(parser, dataclasses.replace(option, **(changed or {}).get(name, {})))
     parser.collect_flags("bare_xla_flags", lambda word: word.startswith(("--xla_", "--xla-")))
-    parser.add_argument("--launcher", default="", metavar='"..."', help="start the child under this: numactl, nsys")
+
+
+def add_side_flags(parser: Parser, side: str) -> None:
+    """`--base_X` or `--head_X`, into `args.base_options` or `args.head_options`. The sides share all other options."""
+    for name, option in options_in(Scope.SOFTWARE | Scope.EXECUTION | Scope.PLACEMENT).items():
+        help = f"added to --{name} for {side}" if option.type.accumulates else f"--{name} for {side} only"
+        _add_flag(parser, dataclasses.replace(option, help=help), f"{side}_")
+
+
+def options_from(args: argparse.Namespace) -> dict[str, Any]:
+    bare = [word.partition("=") for word in args.bare_xla_flags]
+    flags = tuple("--" + name[2:].replace("-", "_") + equals + value for name, equals, value in bare)
+    return merged(args.options, {"xla_flags": flags} if flags else {})
+
+
+def for_each_target(options: OptionValues, args: argparse.Namespace) -> list[OptionValues]:
+    """Without --target, the options alone."""
+    kind = OPTIONS["target"].type
+    named = {kind.to_field(name): name for names in args.targets for name in names.split(",")}
+    if len({target.name for target in named}) < len(named):
+        raise InputError("two of the targets have the same name.", "Rename one of the files.")
+    return [{**options, "target": name} for name in named.values()] or [options]
+
+
+def jobs_from(
+    args: argparse.Namespace, programs: Sequence["Program"], options: OptionValues, **choosing: Any
+) -> list[Job]:
+    """One for each program and target. `choosing` goes to `find_software`."""
+    from xla_bench.engines.resolve import find_software, make_job
+
+    with showing_progress() as progress:
+        setups = [
+            make_job(programs[0], each, find_software(programs[0], each, progress, say, **choosing))
+            for each in for_each_target(options, args)
+        ]
+    return [dataclasses.replace(job, program=program) for program in programs for job in setups]
+
+
+def _add_flag(parser: Parser, option: Option, prefix: str = "") -> None:
+    name, default = option.name, option.default
+    is_boolean, is_number = not option.type.metavar, type(default) in (int, float) and default
+    # An empty value, as from a script's unset variable, leaves the option unset.
+    unset = ["-1"] if name in _TAKE_MINUS_ONE else [""] if default is None and not is_boolean else []
     parser.add_argument(
-        "--import",
-        dest="imports",
-        action="append",
-        default=[],
-        metavar="MODULE",
-        help="a Python module or .py file that registers custom calls",
+        *(f"--{prefix}{spelling}" for spelling in (_ALIASES.get(name), name) if spelling),
+        action=_SetOption,
+        dest=f"{prefix}options",
+        const=name,
+        default={},
+        type=FlagType(option.type, unset),
+        metavar="false" if default is True else option.type.metavar or None,
+        help=option.help + (f" (default {default:g})" if is_number else ""),
     )
-    parser.add_argument(
-        "--timeout",
-        type=positive_number,
-        default=DEFAULT_TIMEOUT,
-        metavar="SECONDS",
-        help="the limit for one benchmark (default %(default)g)",
-    )
-    parser.add_boolean("--verbose", help="print the child's command and its log")
-
-
-def add_module_flags(parser: Parser) -> None:
-    for what in ("replicas", "partitions"):
-        parser.add_argument(f"--num_{what}", type=_count_or_default, metavar="N", help="if the module does not show it")
-    parser.add_boolean(
-        "--run_xla_backend_only", default=None, help="skip the optimizer (default: if the module is optimized already)"
-    )
-
-
-def add_argument_flags(parser: Parser) -> None:
-    parser.add_argument("--inputs", type=Path, metavar="F.npz", help="real arguments: arr_0, arr_1, ...")
-    parser.add_argument(
-        "--hlo_argument_mode",
-        **{**one_of(*ARGUMENT_MODES), "metavar": "MODE"},
-        help=f"how to make up arguments: {', '.join(ARGUMENT_MODES)}",
-    )
-    parser.add_argument("--random_seed", type=_seed, default=0, metavar="N", help="for made-up arguments")
-
-
-def add_sampling_flags(parser: Parser, processes: int = 1) -> None:
-    parser.add_argument(
-        "--num_repeats", type=integer_from(1), metavar="N", help="take N samples, not as many as the noise calls for"
-    )
-    parser.add_argument(
-        "--time_budget",
-        type=positive_number,
-        default=DEFAULT_TIME_BUDGET,
-        metavar="SECONDS",
-        help="the longest to sample in one process (default %(default)g)",
-    )
-    parser.add_argument(
-        "--processes",
-        type=integer_from(1),
-        default=processes,
-        metavar="N",
-        help="fresh processes to sample in (default %(default)s)",
-    )
-    parser.add_boolean("--profile", default=True, help="skip the profile and the op table")
-
-
-def runtime_from(args: argparse.Namespace, prefer_built_runner: bool = False) -> "Runtime":
-    """Unless `prefer_built_runner`, the saved configuration counts only if --engine=hlo_runner asks for it."""
-    from xla_bench.engines.environment import split_flags
-    from xla_bench.engines.hlo_runner.binary import find_runner
-    from xla_bench.engines.hlo_runner.choice import choose_engine
-    from xla_bench.jobs.job import Runtime
-
-    flags = [flag for text in args.xla_flags for flag in split_flags(text, "--xla_flags")]
-    for word in args.bare_xla_flags:
-        name, equals, value = word.partition("=")
-        flags.append("--" + name[2:].replace("-", "_") + equals + value)
-    try:
-        launcher = shlex.split(args.launcher)
-    except ValueError as error:
-        raise InputError(f"--launcher is not a command: {error}.", "Quote it as you would in a shell.") from None
-    runtime = Runtime(
-        backend=args.backend,
-        hlo_runner=find_runner(args.hlo_runner, must_exist=not launcher) if args.hlo_runner else None,
-        python=interpreter_for(args.python, args.jax, args.backend, must_exist=not launcher),
-        xla_flags=tuple(flags),
-        launcher=tuple(launcher),
-        imports=tuple(args.imports),
-        verbose=args.verbose,
-    )
-    is_open = prefer_built_runner or args.hlo_runner or args.engine == "hlo_runner"
-    return choose_engine(runtime, args.engine, say) if is_open else runtime
-
-
-def interpreter_for(python: str | None, jax: str | None, backend: str, must_exist: bool = True) -> Path | None:
-    """Inside a launcher's container, the interpreter need not exist on this host."""
-    if python and jax:
-        raise InputError("--python and --jax both choose the jax to run.", "Give one of them.")
-    if jax:
-        from xla_bench.installs.jax_releases import python_for_jax
-
-        with showing_progress() as progress:
-            return python_for_jax(jax, backend=backend, progress=progress)
-    if not python or not must_exist:
-        return Path(python) if python else None
-    found = shutil.which(Path(python, "bin", "python")) or shutil.which(python)
-    if not found:
-        raise InputError(f"{python} is not a Python interpreter.", "Name one that has jax, or its virtual environment.")
-    return Path(found).absolute()
-
-
-def arguments_from(args: argparse.Namespace) -> "Arguments":
-    from xla_bench.jobs.job import Arguments
-
-    if args.inputs and args.hlo_argument_mode:
-        raise InputError("--inputs and --hlo_argument_mode both choose the arguments.", "Give one of them.")
-    if args.inputs and not args.inputs.is_file():
-        raise InputError(f"{args.inputs} is not a file.", "Save the arguments with numpy.savez(path, *arguments).")
-    return Arguments(args.hlo_argument_mode, args.random_seed, args.inputs)
-
-
-def sampling_from(args: argparse.Namespace) -> "Sampling":
-    from xla_bench.jobs.job import Sampling
-
-    return Sampling(args.num_repeats, args.time_budget, args.processes)
-
-
-def job_from(args: argparse.Namespace, program: "Program", runtime: "Runtime") -> "Job":
-    """Needs the runtime, module and argument flags. Sampling is left at its defaults."""
-    from xla_bench.jobs.job import Job
-
-    return Job(
-        program,
-        runtime,
-        arguments_from(args),
-        timeout=args.timeout,
-        num_replicas=args.num_replicas,
-        num_partitions=args.num_partitions,
-        backend_only=args.run_xla_backend_only,
-    )
-
-
-def _count_or_default(text: str) -> int | None:
-    """-1 is how hlo_runner_main's command lines leave a flag at its default."""
-    return None if text == "-1" else integer_from(1)(text)
-
-
-def _seed(text: str) -> int:
-    return 0 if text == "-1" else integer_from(0)(text)

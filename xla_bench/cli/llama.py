@@ -10,18 +10,17 @@ Examples:
 """
 
 import argparse
-import dataclasses
 import re
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from xla_bench.cli import job_flags
-from xla_bench.cli.device_flags import add_device_flags, with_device_options
 from xla_bench.cli.output import add_format_flag, add_output_dir_flag, errors_of, print_record, repeat_errors
 from xla_bench.cli.parser import Parser, integer_from, one_of
 from xla_bench.cli.progress import say, showing_progress
-from xla_bench.cli.target_flags import add_target_flag, for_target, targets_from
+from xla_bench.jobs.option import Scope
+from xla_bench.jobs.schema import uses_runner
 from xla_bench.system.errors import ExitStatus, InputError
 
 if TYPE_CHECKING:
@@ -59,10 +58,7 @@ def add_flags(parser: Parser) -> None:
     parser.add_argument(
         "--output", "--benchmark_save_offline_result_to_file", metavar="FILE", help="also save the summary as Markdown"
     )
-    add_target_flag(parser)
-    job_flags.add_runtime_flags(parser)
-    add_device_flags(parser)
-    job_flags.add_sampling_flags(parser)
+    job_flags.add_option_flags(parser, ~(Scope.MODULE | Scope.ARGUMENTS | Scope.OUTPUTS))
     add_output_dir_flag(parser)
     add_format_flag(parser)
 
@@ -94,22 +90,13 @@ def _setups(args: argparse.Namespace, token: str | None) -> "Setups":
     from xla_bench.workloads.llama.cases import plan
     from xla_bench.workloads.llama.hardware import Hardware, find_hardware, usual_device_count
 
-    targets = targets_from(args)
-    if args.jax and targets and args.backend == "auto":
-        args.backend = max(target.backend for target in targets)
-    planned = plan(_options(args), bool(targets), token)
-    job = dataclasses.replace(
-        planned.cases[0].job(),
-        params={},
-        runtime=dataclasses.replace(job_flags.runtime_from(args), engine="embedded", hlo_runner=None),
-        sampling=job_flags.sampling_from(args),
-        timeout=args.timeout,
-        profile=args.profile,
-    )
-    job, setups = with_device_options(job, args), []
-    for like in [for_target(job, target) for target in targets] or [job]:
-        if args.export and not targets and args.backend != "auto":
-            hardware = Hardware(backend=args.backend)
+    options = job_flags.options_from(args)
+    if uses_runner(options):
+        raise InputError("the hlo_runner engine cannot be given a model's weights.", "Use the embedded engine.")
+    planned, setups = plan(_options(args), bool(args.targets), token), []
+    for like in job_flags.jobs_from(args, [planned.cases[0].job().program], options):
+        if args.export and not args.targets and like.runtime.backend != "auto":
+            hardware = Hardware(backend=like.runtime.backend)
         else:
             hardware = find_hardware(like)
         setups.append((planned.on(args.tensor_parallel or usual_device_count(planned, hardware)), like, hardware))

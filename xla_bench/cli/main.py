@@ -17,6 +17,7 @@ from types import ModuleType
 from typing import NoReturn
 
 from xla_bench.cli.parser import Parser
+from xla_bench.jobs.values import is_secret
 from xla_bench.system.errors import ExitStatus, InputError, Terminated, XlaBenchError
 from xla_bench.system.text import printable
 from xla_bench.version import VERSION
@@ -40,6 +41,7 @@ COMMANDS = {
     "completion": "print the script that completes commands and flags in a shell",
 }
 _SECRET_FLAG = re.compile(r"--[\w-]*(token|webhook|password|secret|header)(_url|-url)?(=|$)")
+_VARIABLE_FLAG = re.compile(r"--(base.|head.)?environment(=|$)")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -124,6 +126,10 @@ def _without_secrets(words: list[str]) -> list[str]:
     kept = []
     remaining = iter(words)
     for word in remaining:
+        if _VARIABLE_FLAG.match(word):
+            flag, _, assignment = (word if "=" in word else f"{word}={next(remaining, '')}").partition("=")
+            name = assignment.partition("=")[0]
+            word = f"{flag}={name}=..." if is_secret(name) else f"{flag}={assignment}"
         if not _SECRET_FLAG.match(word):
             kept.append(word.encode(errors="replace").decode())
         elif "=" not in word:

@@ -2,34 +2,48 @@
 
 import argparse
 import difflib
-import math
-from collections.abc import Callable, Sequence
+import shutil
+import textwrap
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NoReturn
 
+from xla_bench.jobs import values
 from xla_bench.system.errors import InputError
 
-_TRUTH = {"true": True, "t": True, "yes": True, "1": True, "false": False, "f": False, "no": False, "0": False}
+_HELP_COLUMN = 26
 
 
-class _HelpFormatter(argparse.RawDescriptionHelpFormatter):
-    def _format_action_invocation(self, action: argparse.Action) -> str:
-        if action.type is boolean:
-            return ", ".join(f"{flag}=false" if action.default else flag for flag in action.option_strings)
-        if action.option_strings and action.nargs != 0:
-            return f"{', '.join(action.option_strings)}={self._format_args(action, action.dest.upper())}"
-        return super()._format_action_invocation(action)
+class FlagType:
+    """A type of value, as argparse's `type`. The texts in `unset` give None."""
+
+    def __init__(self, type: values.ValueType, unset: Collection[str] = ()) -> None:
+        self.type, self._unset = type, unset
+
+    def __call__(self, text: str) -> Any:
+        try:
+            return None if text in self._unset else self.type.parse(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
 
 
 class Parser(argparse.ArgumentParser):
     """Underscores or hyphens, no abbreviations, and flags and files in any order."""
 
     def __init__(self, prog: str, description: str | None) -> None:
-        super().__init__(prog=prog, description=description, allow_abbrev=False, formatter_class=_HelpFormatter)
+        self._declared: list[argparse.Action] = []
+        self._flags: dict[str, argparse.Action] = {}
         self._leftovers: list[tuple[Callable[[str], bool], str]] = []
+        super().__init__(prog=prog, description=description, allow_abbrev=False)
+
+    def add_argument(self, *names: Any, **details: Any) -> argparse.Action:
+        action = super().add_argument(*names, **details)
+        self._declared.append(action)
+        self._flags |= dict.fromkeys(action.option_strings, action)
+        return action
 
     def add_boolean(self, *flags: str, default: bool | None = False, help: str) -> None:
         """Takes --flag, --flag=true, --flag=false and --noflag."""
-        self.add_argument(*flags, type=boolean, default=default, help=help)
+        self.add_argument(*flags, type=boolean, default=default, metavar="false" if default else None, help=help)
 
     def collect_flags(self, dest: str, accepts: Callable[[str], bool]) -> None:
         """Gathers the undeclared flags that `accepts` takes, as typed, in a list named `dest`."""
@@ -53,32 +67,43 @@ class Parser(argparse.ArgumentParser):
 
     def declared(self) -> list[argparse.Action]:
         """The files and flags, but for --help."""
-        return [action for action in self._actions if action.dest != "help"]
+        return [action for action in self._declared if action.dest != "help"]
 
-    def spelling(self, action: argparse.Action) -> str:
-        """As --help shows it."""
-        return self._get_formatter()._format_action_invocation(action)
+    def documented(self) -> list[tuple[str, str]]:
+        """The spelling and the meaning of each file and flag that --help shows."""
+        shown = [action for action in self.declared() if action.help != argparse.SUPPRESS]
+        return [(_spelling(action), (action.help or "") % vars(action)) for action in shown]
+
+    def format_usage(self) -> str:
+        files = [_spelling(action) for action in self._declared if not action.option_strings]
+        return " ".join(["usage:", self.prog, *files, "[flags]\n"])
 
     def format_help(self) -> str:
-        files = [self._get_formatter()._format_args(action, action.dest) for action in self._get_positional_actions()]
-        self.usage = " ".join(["%(prog)s", *files, "[flags]"])
-        return super().format_help()
+        width, indent = max(shutil.get_terminal_size().columns - 2, 60), " " * _HELP_COLUMN
+        lines = [self.format_usage(), (self.description or "").strip(), ""]
+        for spelling, meaning in self.documented():
+            start = f"  {spelling}  ".ljust(_HELP_COLUMN)
+            if len(start) > _HELP_COLUMN:
+                lines.append(start.rstrip())
+                start = indent
+            lines += textwrap.wrap(meaning or "-", width, initial_indent=start, subsequent_indent=indent)
+        return "\n".join(lines) + "\n"
 
     def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message.removeprefix('argument ')}.", f"See: {self.prog} --help")
+        end = "" if message.endswith((".", "?")) else "."
+        raise InputError(message.removeprefix("argument ") + end, f"See: {self.prog} --help")
 
     def _canonical(self, word: str, next_word: Callable[[], str | None]) -> str | None:
         """`--name=value`, or None for a flag that was not declared."""
         spelled, equals, value = word.partition("=")
         name = "--" + spelled[2:].replace("-", "_") if spelled.startswith("--") else spelled
-        actions = self._option_string_actions
-        action = actions.get(name)
+        action = self._flags.get(name)
         if action is None:
-            negated = actions.get("--" + name.removeprefix("--no").lstrip("_"))
-            return f"{negated.option_strings[0]}=false" if negated and negated.type is boolean and not equals else None
+            negated = self._flags.get("--" + name.removeprefix("--no").lstrip("_"))
+            return f"{negated.option_strings[0]}=false" if negated and is_boolean(negated) and not equals else None
         if equals or action.nargs == 0:
             return name + equals + value
-        if action.type is boolean:
+        if is_boolean(action):
             return f"{name}=true"
         following = next_word()
         if following is None:
@@ -89,46 +114,34 @@ class Parser(argparse.ArgumentParser):
         dest = next((dest for accepts, dest in self._leftovers if accepts(word)), None)
         if dest is None:
             name = word.partition("=")[0]
-            nearest = difflib.get_close_matches(name, self._option_string_actions, n=1)
+            nearest = difflib.get_close_matches(name, self._flags, n=1)
             self.error(f"unknown flag {name}" + (f" (did you mean {nearest[0]}?)" if nearest else ""))
         return dest
 
 
-def boolean(text: str) -> bool:
-    if text.lower() not in _TRUTH:
-        raise argparse.ArgumentTypeError(f"{text!r} is neither true nor false")
-    return _TRUTH[text.lower()]
+boolean = FlagType(values.BOOLEAN)
+positive_number = FlagType(values.ValueType("X", values.positive))
 
 
-class Choice:
-    def __init__(self, values: Sequence[str]) -> None:
-        self.values = values
-
-    def __call__(self, text: str) -> str:
-        if text.lower() not in self.values:
-            raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(self.values)}")
-        return text.lower()
+def is_boolean(action: argparse.Action) -> bool:
+    return isinstance(action.type, FlagType) and action.type.type is values.BOOLEAN
 
 
-def one_of(*values: str) -> dict[str, Any]:
-    """Keyword arguments for a flag that takes one of `values`, in any letter case."""
-    return {"type": Choice(values), "metavar": "|".join(values)}
+def choices_of(action: argparse.Action) -> Collection[str]:
+    return action.type.type.choices if isinstance(action.type, FlagType) else ()
 
 
-def integer_from(minimum: int) -> Callable[[str], int]:
-    def convert(text: str) -> int:
-        if not text.strip().removeprefix("-").isdecimal() or int(text) < minimum:
-            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of {minimum} or more")
-        return int(text)
-
-    return convert
+def one_of(*choices: str) -> dict[str, Any]:
+    """Keyword arguments for a flag that takes one of `choices`, in any letter case."""
+    return {"type": FlagType(values.choice(*choices)), "metavar": "|".join(choices)}
 
 
-def positive_number(text: str) -> float:
-    try:
-        number = float(text)
-    except ValueError:
-        number = math.nan
-    if not 0 < number < math.inf:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
-    return number
+def integer_from(minimum: int) -> FlagType:
+    return FlagType(values.count(minimum, maximum=float("inf")))
+
+
+def _spelling(action: argparse.Action) -> str:
+    value = action.metavar or ("" if is_boolean(action) or action.nargs == 0 else action.dest.upper())
+    if action.option_strings:
+        return ", ".join(action.option_strings) + (f"={value}" if value else "")
+    return {"?": "[{}]", "*": "[{} ...]", "+": "{} ..."}.get(str(action.nargs), "{}").format(value)

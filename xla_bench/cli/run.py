@@ -12,27 +12,21 @@ import argparse
 import dataclasses
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from xla_bench.cli import device_flags, job_flags, runner_flags
+from xla_bench.cli import job_flags, rank_flags, runner_flags
 from xla_bench.cli.output import add_result_flags, measure_and_print
 from xla_bench.cli.parser import Parser
 from xla_bench.cli.progress import say, showing_progress
+from xla_bench.jobs.job import Job
+from xla_bench.jobs.option import Scope
+from xla_bench.jobs.schema import OptionValues, uses_runner
 from xla_bench.system.errors import ExitStatus, InputError
-
-if TYPE_CHECKING:
-    from xla_bench.jobs.job import Job
 
 
 def add_flags(parser: Parser) -> None:
     parser.add_argument("modules", nargs="*", metavar="MODULE", help="what to run")
-    job_flags.add_runtime_flags(parser)
-    job_flags.add_module_flags(parser)
-    job_flags.add_argument_flags(parser)
-    job_flags.add_sampling_flags(parser)
-    device_flags.add_device_flags(parser)
-    device_flags.add_rank_flags(parser)
-    parser.add_argument("--dump_outputs", type=Path, metavar="F.npz", help="save the outputs: arr_0, arr_1, ...")
+    job_flags.add_option_flags(parser, Scope.ALL)
+    rank_flags.add_rank_flags(parser)
     parser.add_argument("--extract", metavar="OP", help="print this op or fusion as a module of its own; run nothing")
     add_result_flags(parser)
     parser.add_boolean("--build", help="first build the configured XLA, and run its hlo_runner_main")
@@ -61,42 +55,36 @@ def main(args: argparse.Namespace) -> ExitStatus:
     return result.exit_status()
 
 
-def _jobs_from(args: argparse.Namespace) -> list["Job"]:
+def _jobs_from(args: argparse.Namespace) -> list[Job]:
     from xla_bench.programs.loading import STANDARD_INPUT, load_programs
 
     if not args.modules and (sys.stdin is None or sys.stdin.isatty()):
         raise InputError("no module was named.", "For example: xla-bench run module.hlo")
     programs = load_programs(args.modules or [STANDARD_INPUT])
-    for flag in ("dump_outputs", "extract"):
-        if getattr(args, flag) and len(programs) > 1:
+    options, ranks = job_flags.options_from(args), rank_flags.ranks_from(args)
+    for flag, value in (("dump_outputs", options.get("dump_outputs")), ("extract", args.extract)):
+        if value and len(programs) > 1:
             raise InputError(f"--{flag} is for one module, but there are {len(programs)}.", "Name only one.")
-    if args.extract and (args.build or args.hlo_runner or args.engine == "hlo_runner"):
+    if args.extract and (args.build or uses_runner(options)):
         raise InputError("the hlo_runner engine cannot honour --extract.", "Use --engine=embedded.")
+    if ranks and "dump_outputs" in options and not args.enable_mock_nccl:
+        raise InputError("--dump_outputs needs all the outputs on one host.", "Run the module on one host for that.")
     if args.build:
-        _build_first(args)
-    runtime = job_flags.runtime_from(runner_flags.with_device_type(args), prefer_built_runner=not args.extract)
-    sampling = job_flags.sampling_from(args)
-    jobs = [
-        dataclasses.replace(
-            job_flags.job_from(args, program, runtime),
-            sampling=sampling,
-            profile=args.profile,
-            dump_outputs=args.dump_outputs,
-        )
-        for program in programs
-    ]
-    with_ranks = runner_flags.with_mock_ranks if args.enable_mock_nccl else device_flags.with_ranks
-    jobs = [with_ranks(device_flags.with_device_options(job, args), args) for job in jobs]
-    return [runner_flags.with_runner_flags(job, args, len(jobs)) for job in jobs]
+        _build_first(options)
+        options["engine"] = "hlo_runner"
+    jobs = job_flags.jobs_from(
+        args, programs, runner_flags.with_runner_options(options, args), prefer_built_runner=not args.extract
+    )
+    jobs = [dataclasses.replace(job, runtime=dataclasses.replace(job.runtime, ranks=ranks)) for job in jobs]
+    return [runner_flags.with_runner_outputs(job, args, len(jobs)) for job in jobs]
 
 
-def _build_first(args: argparse.Namespace) -> None:
+def _build_first(options: OptionValues) -> None:
     from xla_bench.cli.build import warn
     from xla_bench.toolchain.building import rebuild_current
     from xla_bench.toolchain.configuration import require_configuration
 
-    if args.hlo_runner or args.python or args.jax or args.imports or args.engine == "embedded":
+    if options.keys() & {"hlo_runner", "python", "jax", "plugin", "imports"} or options.get("engine") == "embedded":
         raise InputError("--build runs the configured XLA, but another flag chooses what runs.", "Give one of them.")
     with showing_progress() as progress:
         rebuild_current(require_configuration(), progress, warn)
-    args.engine = "hlo_runner"

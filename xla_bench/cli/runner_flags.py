@@ -2,30 +2,27 @@
 
 import argparse
 import dataclasses
-import math
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from xla_bench.cli.parser import Parser, boolean, integer_from, one_of
-from xla_bench.engines.hlo_runner.flags import ACTED_ON, PASSED_ON, XSPACE_FLAG, flag_values, flag_words
+from xla_bench.cli.parser import FlagType, Parser, boolean, integer_from, one_of
+from xla_bench.engines.hlo_runner.flags import (
+    ACTED_ON,
+    PARTITIONER_FLAGS,
+    PASSED_ON,
+    XSPACE_FLAG,
+    flag_values,
+    flag_words,
+)
+from xla_bench.jobs import values
+from xla_bench.jobs.job import Job
+from xla_bench.jobs.schema import OptionValues, merged
 from xla_bench.system.errors import InputError
-
-if TYPE_CHECKING:
-    from xla_bench.jobs.job import Job, Runtime
 
 _INPUT_FORMATS = (
     *("text", "proto_text", "proto_binary", "snapshot_proto_binary", "stablehlo"),
     *("unoptimized_snapshot_proto_binary", "unoptimized_snapshot_proto_text"),
 )
 _OUTPUT_MODES = ("return_outputs", "not_return_outputs", "return_device_0_outputs")
-# The engine turns these on for a module that needs them, so "false" is a choice too.
-_PARTITIONER_FLAGS = ("use_spmd_partitioning", "use_shardy_partitioner")
-_EMBEDDED_HONOURS = (
-    *_PARTITIONER_FLAGS,
-    *("log_output", "output_mode", XSPACE_FLAG, "use_layouts_from_hlo_module"),
-    *("disable_all_hlo_passes", "gpu_client_mem_fraction"),
-)
-_INSTEAD = {"dump_output_literal_to": "--dump_outputs=F.npz", "append_profile_to_csv_file": "--format=csv"}
 
 
 def add_runner_flags(parser: Parser) -> None:
@@ -34,13 +31,10 @@ def add_runner_flags(parser: Parser) -> None:
     parser.add_boolean("--compile_only", help="compile, and run nothing")
     parser.add_boolean("--log_output", default=None, help="write the arguments' and outputs' values to values.log")
     parser.add_argument(f"--{XSPACE_FLAG}", metavar="FILE", help="also write the trace here")
-    parser.add_argument(
-        "--runner_flags", default="", metavar='"..."', help="for a flag that only your own hlo_runner_main has"
-    )
     hidden = argparse.SUPPRESS
     parser.add_argument("--input_format", **one_of(*_INPUT_FORMATS), help=hidden)  # a file's content says it
     parser.add_argument("--output_mode", **one_of(*_OUTPUT_MODES), help=hidden)
-    parser.add_argument("--gpu_client_mem_fraction", type=_fraction, help=hidden)
+    parser.add_argument("--gpu_client_mem_fraction", type=FlagType(values.ValueType("X", _fraction)), help=hidden)
     parser.add_argument("--append_profile_to_csv_file", help=hidden)
     parser.add_boolean("--run", default=True, help=hidden)
     for name in ("profile_execution", "xla_dump_as_text", "xla_dump_as_proto"):
@@ -52,35 +46,29 @@ def add_runner_flags(parser: Parser) -> None:
             parser.add_argument(f"--{name}", type=kind, help=hidden)
 
 
-def with_device_type(args: argparse.Namespace) -> argparse.Namespace:
-    """--device_type, as the --backend that it stands for."""
-    if not args.device_type:
-        return args
-    if args.backend not in ("auto", *(["cpu"] if args.device_type == "host" else ["cuda", "rocm"])):
-        raise InputError(f"--device_type={args.device_type} contradicts --backend={args.backend}.", "Give one of them.")
-    if args.backend != "auto":
-        return args
-    from xla_bench.engines.hlo_runner.choice import gpu_backend
+def with_runner_options(options: OptionValues, args: argparse.Namespace) -> OptionValues:
+    """Adds the options that the runner's flags stand for."""
+    dumps = tuple(
+        f"--xla_dump_hlo_as_{form}=true" for form in ("text", "proto") if getattr(args, f"xla_dump_as_{form}")
+    )
+    options = merged({"runner_flags": tuple(flag_words(_asked(args)))}, options, {"xla_flags": dumps})
+    backend = options.get("backend", "auto")
+    if args.device_type and backend == "auto":
+        from xla_bench.engines.hlo_runner.choice import gpu_backend
 
-    backend = "cpu" if args.device_type == "host" else gpu_backend(args.hlo_runner)
-    return argparse.Namespace(**{**vars(args), "backend": backend})
-
-
-def with_mock_ranks(job: "Job", args: argparse.Namespace) -> "Job":
-    """With --enable_mock_nccl the other ranks are pretended, so they need no address."""
-    from xla_bench.jobs.job import Ranks
-
-    ranks = Ranks(args.task_id or 0, args.num_nodes) if args.num_nodes else None
-    return dataclasses.replace(job, runtime=dataclasses.replace(job.runtime, ranks=ranks))
+        options["backend"] = "cpu" if args.device_type == "host" else gpu_backend(options.get("hlo_runner"))
+    elif args.device_type and backend not in (["cpu"] if args.device_type == "host" else ["cuda", "rocm"]):
+        raise InputError(f"--device_type={args.device_type} contradicts --backend={backend}.", "Give one of them.")
+    return options
 
 
-def with_runner_flags(job: "Job", args: argparse.Namespace, module_count: int) -> "Job":
-    from xla_bench.engines.environment import split_flags
+def with_runner_outputs(job: Job, args: argparse.Namespace, module_count: int) -> Job:
+    from xla_bench.engines.resolve import refuse_on_embedded
 
-    compile_only = args.compile_only or not args.run
-    asked = _asked(args) | flag_values(split_flags(args.runner_flags, "--runner_flags"))
-    if job.runtime.engine == "embedded":
-        _refuse_on_embedded([*asked, *(["append_profile_to_csv_file"] if args.append_profile_to_csv_file else [])])
+    compile_only = job.compile_only or args.compile_only or not args.run
+    asked = flag_values(job.runtime.runner_flags)
+    if job.runtime.engine == "embedded" and args.append_profile_to_csv_file:
+        refuse_on_embedded(["append_profile_to_csv_file"])
     if compile_only and job.dump_outputs:
         raise InputError("--compile_only makes no outputs for --dump_outputs.", "Give one of them.")
     if XSPACE_FLAG in asked:
@@ -91,7 +79,7 @@ def with_runner_flags(job: "Job", args: argparse.Namespace, module_count: int) -
         if not literal_path.endswith(".txt") or module_count > 1:
             raise InputError("--dump_output_literal_to takes a .txt file, for one module.", "Or use --dump_outputs.")
         _create_folder_of(Path(literal_path))
-    runtime = _translated(job.runtime, asked, args)
+    runtime = dataclasses.replace(job.runtime, runner_flags=tuple(flag_words(asked)))
     return dataclasses.replace(job, runtime=runtime, compile_only=compile_only)
 
 
@@ -101,38 +89,12 @@ def _asked(args: argparse.Namespace) -> dict[str, str]:
     for name, default in (PASSED_ON | ACTED_ON).items():
         value = getattr(args, name)
         text = str(value).lower() if isinstance(value, bool) else str(value)
-        if value is not None and (text != default or name in _PARTITIONER_FLAGS):
+        if value is not None and (text != default or name in PARTITIONER_FLAGS):
             asked[name] = text
     return asked
 
 
-def _refuse_on_embedded(names: list[str]) -> None:
-    if refused := [name for name in names if name not in _EMBEDDED_HONOURS]:
-        instead = "".join(f" Or use {_INSTEAD[name]}." for name in refused if name in _INSTEAD)
-        raise InputError(
-            f"the embedded engine cannot honour {', '.join(f'--{name}' for name in refused)}.",
-            f"Build XLA's runner (xla-bench configure, xla-bench build), or name one with --hlo_runner=PATH.{instead}",
-        )
-
-
-def _translated(runtime: "Runtime", asked: dict[str, str], args: argparse.Namespace) -> "Runtime":
-    xla_flags = [f"--xla_dump_hlo_as_{form}=true" for form in ("text", "proto") if getattr(args, f"xla_dump_as_{form}")]
-    environment = dict(runtime.environment)
-    if runtime.engine == "embedded":
-        # In the runner too, partitioning cancels it.
-        if "disable_all_hlo_passes" in asked and asked.get("use_spmd_partitioning") != "true":
-            xla_flags.append("--xla_disable_all_hlo_passes=true")
-        if "gpu_client_mem_fraction" in asked:
-            environment["XLA_CLIENT_MEM_FRACTION"] = asked["gpu_client_mem_fraction"]
-    return dataclasses.replace(
-        runtime,
-        xla_flags=(*runtime.xla_flags, *xla_flags),
-        environment=environment,
-        runner_flags=tuple(flag_words(asked)),
-    )
-
-
-def _xspace_path(text: str, job: "Job", module_count: int) -> Path:
+def _xspace_path(text: str, job: Job, module_count: int) -> Path:
     """The runner lets modules and ranks overwrite one file. Here each gets its own."""
     from xla_bench.results.folder import unique_stem
 
@@ -158,11 +120,7 @@ def _create_folder_of(path: Path) -> None:
         raise InputError(f"cannot create {path.parent}: {error.strerror}.", "Name another folder.") from None
 
 
-def _fraction(text: str) -> float:
-    try:
-        number = float(text)
-    except ValueError:
-        number = math.nan
-    if not 0 < number < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number between 0 and 1")
+def _fraction(value: object) -> float:
+    if not 0 < (number := values.quantity(value, "")) < 1:
+        raise ValueError(f"{value!r} is not a number between 0 and 1.")
     return number

@@ -85,7 +85,7 @@ def _run(plan: "Plan", args: argparse.Namespace) -> ExitStatus:
     from xla_bench.suites.slurm import require_slurm
 
     baseline_for, manifest = _open_baseline(args), manifest_of(plan)
-    options = Options(args.executor, args.cores_per_job, args.fail_fast, args.verbose, args.command_line)
+    options = Options(args.executor, args.cores_per_job, args.fail_fast, args.command_line)
     if args.executor == "slurm":
         require_slurm()
     else:

@@ -7,17 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from xla_bench.cli import job_flags
 from xla_bench.cli.parser import Parser
-from xla_bench.system.errors import InputError
+from xla_bench.jobs.schema import SUITE_DEFAULTS, SUITE_SCOPES, TYPES
 from xla_bench.system.patterns import FILTER_HELP
 
 if TYPE_CHECKING:
     from xla_bench.suites.plan import Selection
 
 _MOST_SHARDS = 10_000
-_SETTINGS = (
-    *("backend", "engine", "hlo_runner", "python", "jax", "launcher"),
-    *("timeout", "num_repeats", "time_budget", "processes", "profile"),
-)
 
 
 def add_selection_flags(parser: Parser) -> None:
@@ -41,8 +37,8 @@ def add_selection_flags(parser: Parser) -> None:
 
 
 def add_setting_flags(parser: Parser) -> None:
-    job_flags.add_runtime_flags(parser)
-    job_flags.add_sampling_flags(parser, processes=5)
+    changed = {name: {"default": value} for name, value in SUITE_DEFAULTS.items()}
+    job_flags.add_option_flags(parser, SUITE_SCOPES, changed, many_targets=False)
 
 
 def selection_from(args: argparse.Namespace) -> "Selection":
@@ -52,27 +48,9 @@ def selection_from(args: argparse.Namespace) -> "Selection":
 
 
 def settings_from(args: argparse.Namespace) -> dict[str, Any]:
-    """Only those that were typed, since a flag's default must not go before the suite's setting."""
-    from xla_bench.suites.settings import read_setting
-
-    typed = {word.partition("=")[0].replace("-", "_").removeprefix("__") for word in args.command_line}
-    typed |= set() if args.profile else {"profile"}
-    values = {key: getattr(args, key) for key in _SETTINGS if key in typed}
-    if values.get("backend") == "auto":
-        del values["backend"]
-    if args.imports:
-        values["imports"] = args.imports
-    settings = {}
-    for key, value in values.items():
-        try:
-            settings[key] = read_setting(key, str(value) if isinstance(value, Path) else value, Path())
-        except ValueError as error:
-            raise InputError(f"--{key}: {error}") from None
-    # The interpreter and the runner are left out, so that nothing is installed or looked for before the plan.
-    flags_alone = argparse.Namespace(**vars(args) | dict.fromkeys(("python", "jax", "engine", "hlo_runner")))
-    if flags := job_flags.runtime_from(flags_alone).xla_flags:
-        settings["xla_flags"] = flags
-    return settings
+    """Paths become absolute, as a suite file's are."""
+    options = job_flags.options_from(args).items()
+    return {name: TYPES[name].read_in(Path(), value) for name, value in options if (name, value) != ("backend", "auto")}
 
 
 def _shard(text: str) -> tuple[int, int]:

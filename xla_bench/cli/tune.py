@@ -42,7 +42,7 @@ def add_flags(parser: Parser) -> None:
 
 
 def main(args: argparse.Namespace) -> ExitStatus:
-    from xla_bench.experiments.commands import flag_word
+    from xla_bench.experiments.commands import SOFTWARE_CHOICES, flag_word
     from xla_bench.experiments.flag_values import named_values, ready_values
     from xla_bench.experiments.tune import tune
     from xla_bench.installs.jax_releases import backend_here
@@ -56,8 +56,7 @@ def main(args: argparse.Namespace) -> ExitStatus:
     job = only_job(args, "tune")
     values = named_values(args.search) or ready_values(backend_here((job.target or job.runtime).backend))
     thresholds = dataclasses.replace(thresholds_from(args), metrics=(args.metric,) if args.metric else ())
-    chosen = {name: getattr(args, name, None) for name in ("python", "jax", "engine", "hlo_runner")}
-    runtime_words = [flag_word(name, value) for name, value in chosen.items() if value]
+    runtime_words = [flag_word(name, value) for name, value in args.options.items() if name in SOFTWARE_CHOICES]
     folder = claim_folder(args.output_dir)
     with reserving([job], say), showing_progress() as progress:
         found = tune(job, values, plan_from(args, thresholds), folder, progress, args.command_line, runtime_words)

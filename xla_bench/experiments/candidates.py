@@ -2,16 +2,15 @@
 
 import contextlib
 import dataclasses
-import itertools
 import shlex
 from collections.abc import Callable, Mapping
-from pathlib import Path
 
 from packaging.version import Version
 
-from xla_bench.installs.jax_releases import UnavailableRelease, python_for_jax, releases_between
+from xla_bench.engines.resolve import install_jax
+from xla_bench.installs.jax_releases import UnavailableRelease, releases_between
 from xla_bench.jobs.job import Job, Progress, Runtime
-from xla_bench.system.errors import InputError, XlaBenchError
+from xla_bench.system.errors import InputError
 from xla_bench.toolchain.bazel_command import BuildOptions
 from xla_bench.toolchain.bazel_run import BuildFailed
 from xla_bench.toolchain.building import runner_for_ref
@@ -38,8 +37,8 @@ def jax_releases(good: str, bad: str, job: Job, progress: Progress) -> Candidate
     def runtime_for(name: str) -> Runtime:
         newest = None
         with contextlib.suppress(UnavailableRelease):
-            newest = python_for(job, max(names, key=Version), progress)
-        return dataclasses.replace(job.runtime, python=python_for(job, name, progress, beside=newest))
+            newest = install_jax(job, max(names, key=Version), progress)
+        return dataclasses.replace(job.runtime, python=install_jax(job, name, progress, beside=newest))
 
     return Candidates("jax", names, runtime_for, lambda side, name: f"--{side}jax={name}")
 
@@ -59,18 +58,6 @@ def xla_commits(
         return f'--{side}hlo_runner="$({shlex.join(["xla-bench", "build", f"--xla_ref={name}"])})"'
 
     return Candidates("XLA", _at_least_two(list(commits)), runtime_for, flag_for, commits)
-
-
-def python_for(job: Job, version: str, progress: Progress, beside: Path | None = None) -> Path:
-    """On the same Python as `beside`, which this gave before, if it can be: then only jax differs between them."""
-    backend = job.target.backend if job.target else job.runtime.backend
-    # The compiler alone is a quarter the size of the whole of CUDA, but older releases have no such plugin.
-    plugins = ["cuda-compile", None] if job.target and backend == "cuda" else [None]
-    pythons = [beside.parent.parent.name.rpartition("-python")[2], None] if beside else [None]
-    for plugin, python in list(itertools.product(plugins, pythons))[:-1]:
-        with contextlib.suppress(XlaBenchError):
-            return python_for_jax(version, python_version=python, backend=backend, plugin=plugin, progress=progress)
-    return python_for_jax(version, backend=backend, progress=progress)
 
 
 def _at_least_two(names: list[str]) -> list[str]:

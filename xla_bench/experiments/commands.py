@@ -1,32 +1,32 @@
 """The command line that repeats a job, for a report."""
 
+import dataclasses
 import shlex
 from collections.abc import Sequence
 
 from xla_bench.engines.environment import flags_in_force
 from xla_bench.jobs.job import Job
+from xla_bench.jobs.option import Changes
+from xla_bench.jobs.schema import flag_texts
+
+# A job holds what these were resolved to on this machine, so the caller supplies them.
+SOFTWARE_CHOICES = ("python", "jax", "engine", "hlo_runner")
 
 
 def command_for(command: str, job: Job, more: Sequence[str]) -> str:
     """`more` is quoted already. It says which jax or runner to use, where that matters."""
-    runtime, arguments = job.runtime, job.arguments
-    flags = [
-        ("backend", runtime.backend != "auto" and runtime.backend),
-        ("xla_flags", shlex.join(flags_in_force(runtime))),
-        ("target", job.target and job.target.name),
-        ("devices", runtime.devices and ",".join(map(str, runtime.devices))),
-        ("cold_cache", job.cold_cache and "true"),
-        ("launcher", shlex.join(runtime.launcher)),
-        *(("import", name) for name in runtime.imports),
-        ("inputs", arguments.inputs),
-        ("hlo_argument_mode", arguments.mode),
-        ("random_seed", arguments.seed),
-        ("num_replicas", job.num_replicas),
-        ("num_partitions", job.num_partitions),
-        ("run_xla_backend_only", job.backend_only is not None and str(job.backend_only).lower()),
+    return " ".join(["xla-bench", command, shlex.quote(job.program.origin), *more, *setup_flags(job)])
+
+
+def setup_flags(job: Job) -> list[str]:
+    """Quoted flags for the options that change what is measured, with XLA_FLAGS among the XLA flags."""
+    runtime = dataclasses.replace(job.runtime, xla_flags=tuple(flags_in_force(job.runtime)))
+    return [
+        flag_word(option.name, text)
+        for option, texts in flag_texts(dataclasses.replace(job, runtime=runtime)).items()
+        if option.changes != Changes.NOTHING and option.name not in SOFTWARE_CHOICES
+        for text in texts
     ]
-    words = [flag_word(name, value) for name, value in flags if value]
-    return " ".join(["xla-bench", command, shlex.quote(job.program.origin), *more, *words])
 
 
 def flag_word(name: str, value: object) -> str:

@@ -27,6 +27,7 @@ class Scope(enum.Flag):
     PLACEMENT = enum.auto()  # which devices; a suite's scheduler decides that
     TARGET = enum.auto()  # compiling in place of running
     OUTPUTS = enum.auto()
+    ALL = SOFTWARE | PROCESS | MODULE | ARGUMENTS | EXECUTION | SAMPLING | PLACEMENT | TARGET | OUTPUTS
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

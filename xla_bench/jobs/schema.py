@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from xla_bench.jobs.job import Job
 from xla_bench.jobs.option import Changes, Option, Scope
+from xla_bench.jobs.values import ValueType, is_python_version
 
 if TYPE_CHECKING:
     from xla_bench.results.model import Setup
@@ -24,21 +25,47 @@ def _declared(record: Any, prefix: tuple[str, ...]) -> Iterator[Option]:
 
 
 OPTIONS = {option.name: option for option in _declared(Job, ())}
+TYPES = {name: option.type for name, option in OPTIONS.items()}
+SUITE_SCOPES = ~(Scope.PLACEMENT | Scope.OUTPUTS)
+SUITE_DEFAULTS = {"processes": 5}
 
 
 def options_in(scopes: Scope) -> dict[str, Option]:
     return {name: option for name, option in OPTIONS.items() if option.scope in scopes}
 
 
-def merged(*layers: OptionValues) -> dict[str, Any]:
+def merged(*layers: OptionValues, types: Mapping[str, ValueType] = TYPES) -> dict[str, Any]:
     """A later value replaces an earlier one, or is added to it if its type accumulates."""
     values: dict[str, Any] = {}
     for layer in layers:
         for name, value in layer.items():
-            if name in values and OPTIONS[name].type.accumulates:
+            if name in values and types[name].accumulates:
                 value = values[name] | value if isinstance(value, dict) else values[name] + value
             values[name] = value
     return values
+
+
+def uses_runner(values: OptionValues) -> bool:
+    return values["engine"] == "hlo_runner" if "engine" in values else "hlo_runner" in values
+
+
+def conflict(values: OptionValues, dashes: str = "") -> tuple[str, str] | None:
+    """The cause and the remedy, if two options exclude each other. `dashes` goes before their names."""
+    given = {name: dashes + name for name, value in values.items() if value}
+    if "hlo_runner" in given and not uses_runner(values):
+        return f"{dashes}hlo_runner names a runner, but {dashes}engine is embedded.", "Give one of them."
+    needs_jax = [given[name] for name in ("python", "jax", "plugin", "imports", "target") if name in given]
+    if needs_jax and uses_runner(values):
+        return f"the hlo_runner engine has no jax, so it cannot honour {needs_jax[0]}.", "Leave one of them out."
+    installed = [given[name] for name in ("jax", "plugin") if name in given]
+    if installed and "python" in given and not is_python_version(values["python"]):
+        cause = f"{dashes}python and {installed[0]} both choose the jax to run: an interpreter brings its own jax."
+        return cause, "Give one of them, or a Python version such as 3.12."
+    if "inputs" in given and "hlo_argument_mode" in given:
+        return f"{dashes}inputs and {dashes}hlo_argument_mode both choose the arguments.", "Give one of them."
+    if "target" in given and "dump_outputs" in given:
+        return f"{dashes}target only compiles, so {dashes}dump_outputs has nothing to save.", "Give one of them."
+    return None
 
 
 def with_options(job: Job, values: OptionValues) -> Job:

@@ -28,7 +28,7 @@ class ValueType:
     read: Callable[[object], Any]
     from_flag: Callable[[str], object] = str  # a flag's text, as the value that a suite file would hold
     to_flags: Callable[[Any], list[str]] = lambda value: [str(value)]  # a job's field, as one text for each flag
-    to_field: Callable[[Any], object] = lambda value: value  # from what `read` returns
+    to_field: Callable[[Any], Any] = lambda value: value  # from what `read` returns
     is_path: Callable[[str, Path], bool] = lambda text, folder: False  # and so relative to a suite's folder
     choices: Collection[str] = ()
     accumulates: bool = False  # a later value is added to an earlier one, and does not replace it
@@ -42,7 +42,7 @@ class ValueType:
                 return str((folder / os.path.expanduser(name)).absolute())  # noqa: PTH111 (pathlib's can raise)
             return entry
 
-        return self.read(list(map(located, value)) if isinstance(value, list) else located(value))
+        return self.read(type(value)(map(located, value)) if isinstance(value, list | tuple) else located(value))
 
 
 def text(value: object) -> str:
@@ -101,10 +101,24 @@ def quantity(value: object, unit: str) -> float:
     raise ValueError(f"{shown(value)} is not a number of 0 or more{with_unit}.")
 
 
+def positive(value: object, unit: str = "") -> float:
+    if not (found := quantity(value, unit)):
+        raise ValueError(f"{shown(value)} is not a number above 0.")
+    return found
+
+
 def seconds(value: object) -> float:
-    if not (found := quantity(value, "s")):
-        raise ValueError(f"{shown(value)} is not a time above 0.")
-    return min(found, _LONGEST_SECONDS)  # people write 1e9 for "no limit", which timers and Slurm cannot hold
+    # People write 1e9 for "no limit", which timers and Slurm cannot hold.
+    return min(positive(value, "s"), _LONGEST_SECONDS)
+
+
+def fraction(value: object) -> float:
+    match = _QUANTITY.fullmatch(str(value))
+    if not match or match[2] not in ("", "%") or not math.isfinite(number := float(match[1])):
+        raise ValueError(f'{shown(value)} is not a percentage such as "2%", or a fraction such as 0.02.')
+    if not match[2] and number >= 1:
+        raise ValueError(f'{number:g} could be {number:g}% or {number * 100:g}%. Write "{number:g}%".')
+    return number / 100 if match[2] else number
 
 
 def flags(value: object) -> tuple[str, ...]:

@@ -28,7 +28,7 @@ def plan_records(jobs: Sequence[PlannedJob]) -> list[dict[str, object]]:
             "params": job.params,
             "cell": job.cell,
             "tags": list(dict.fromkeys(job.settings.tags)),
-            "xla_flags": job.settings.xla_flags,
+            "xla_flags": job.settings.option("xla_flags"),
         }
         for job in jobs
     ]
@@ -86,9 +86,9 @@ def _plan_row(job: PlannedJob) -> dict[str, Cell]:
     settings = job.settings
     return {
         "id": job.id,
-        "kind": "compile" if settings.target else "run",
-        "backend": settings.target or settings.backend,
+        "kind": "compile" if settings.option("target") else "run",
+        "backend": settings.option("target") or settings.option("backend"),
         "devices": settings.devices,
-        "timeout": settings.timeout,
+        "timeout": settings.option("timeout"),
         "tags": " ".join(dict.fromkeys(settings.tags)),
     }

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from xla_bench.jobs import values
 from xla_bench.results.model import Benchmark
-from xla_bench.suites import values
 from xla_bench.suites.mistakes import Mistakes, Place
 from xla_bench.suites.model import LlamaStep
 from xla_bench.suites.plan import PlannedJob

@@ -3,22 +3,23 @@
 import dataclasses
 import itertools
 import math
-import re
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from xla_bench.suites.mistakes import Mistakes, Place, suggestion
-from xla_bench.suites.settings import read_setting
+from xla_bench.jobs.option import Changes
+from xla_bench.jobs.schema import SUITE_SCOPES, options_in
+from xla_bench.jobs.values import is_secret, suggestion
+from xla_bench.suites.mistakes import Mistakes, Place
+from xla_bench.suites.settings import KEYS
 from xla_bench.system.errors import InputError
 
-AXES = ("backend", "engine", "python", "jax", "plugin", "launcher", "hlo_runner", "xla_flags", "environment", "target")
+AXES = tuple(name for name, option in options_in(SUITE_SCOPES).items() if option.changes != Changes.NOTHING)
 # `include` may set these too. They are no part of a job's id.
 _EXTRAS = ("runs_on", "container", "timeout", "device_kind", "optional")
 MAX_CELLS = 10_000
 _MAX_RULES = 500
-_SECRET = re.compile("TOKEN|SECRET|PASSW|KEY|CREDENTIAL|AUTH|WEBHOOK", re.IGNORECASE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,14 +91,14 @@ def _rules(
 def _chosen(key: str, given: object, known: list[Choice], folder: Path, must_exist: bool) -> Choice:
     """A rule names one of an axis's choices by its label or its value, or brings a new one."""
     if key in _EXTRAS:
-        return Choice("", read_setting(key, given, folder))
+        return Choice("", KEYS[key].read_in(folder, given))
     if labelled := [choice for choice in known if choice.label == given]:
         return labelled[0]
     unknown = ValueError(f"the matrix has no {given!r}. {suggestion(str(given), [each.label for each in known])}")
     try:
         choice, *more = _choices(key, [given] if isinstance(given, list) else given, folder)
     except (ValueError, InputError):
-        if known and (must_exist or key in ("xla_flags", "environment")):
+        if known and (must_exist or KEYS[key].accumulates):
             raise unknown from None
         raise
     if more:
@@ -115,10 +116,10 @@ def _choices(axis: str, value: object, folder: Path) -> list[Choice]:
     """From a list, a table that names each choice, or one value."""
     is_named = isinstance(value, dict) and (axis != "environment" or any(isinstance(v, dict) for v in value.values()))
     if isinstance(value, dict) and is_named:
-        choices = [Choice(name, read_setting(axis, entry, folder)) for name, entry in value.items()]
+        choices = [Choice(name, KEYS[axis].read_in(folder, entry)) for name, entry in value.items()]
     else:
         entries = value if isinstance(value, list) else [value]
-        read = [(entry, read_setting(axis, entry, folder)) for entry in entries]
+        read = [(entry, KEYS[axis].read_in(folder, entry)) for entry in entries]
         choices = [Choice(_label(axis, entry, found) or "none", found) for entry, found in read]
     if not choices:
         raise ValueError("it is empty, so the matrix would have no cell.")
@@ -129,8 +130,12 @@ def _choices(axis: str, value: object, folder: Path) -> list[Choice]:
 
 def _label(axis: str, entry: object, value: Any) -> str:
     if axis == "environment":
-        return " ".join(name if _SECRET.search(name) else f"{name}={text}" for name, text in sorted(value.items()))
-    if axis in ("launcher", "xla_flags"):
-        return shlex.join(value)
+        return " ".join(name if is_secret(name) else f"{name}={text}" for name, text in sorted(value.items()))
+    if not isinstance(value, str):
+        return shlex.join(value) if isinstance(value, tuple) and axis != "imports" else _as_written(entry)
     # A path is labelled as it was written, so that ids are the same in every checkout.
-    return str(entry).strip() if "/" in value else str(value)
+    return str(entry).strip() if "/" in value else value
+
+
+def _as_written(entry: object) -> str:
+    return " ".join(entry) if isinstance(entry, list) else str(entry).lower() if isinstance(entry, bool) else str(entry)

@@ -1,7 +1,6 @@
 """Every mistake in a suite file, each with its place."""
 
 import contextlib
-import difflib
 import functools
 import re
 from collections import Counter
@@ -9,6 +8,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
+from xla_bench.jobs.values import suggestion
 from xla_bench.system.errors import InputError
 
 Place = tuple[str | int, ...]  # keys, and positions in lists
@@ -99,11 +99,6 @@ class Mistakes:
                 for count in range(1, len(keys) + 1):
                     starts.setdefault((*table, *keys[:count]), number)
         return starts
-
-
-def suggestion(word: str, valid: Collection[str]) -> str:
-    nearest = difflib.get_close_matches(word[:100], list(valid), n=1)
-    return f"Did you mean {nearest[0]}?" if nearest else f"Use one of: {', '.join(valid)}."
 
 
 def _plain(key: str) -> str:

@@ -4,21 +4,24 @@ import dataclasses
 import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
+from xla_bench.jobs.option import Scope
+from xla_bench.jobs.schema import OPTIONS, conflict, options_in, uses_runner
+from xla_bench.jobs.values import suggestion
 from xla_bench.results.folder import unique_stem
 from xla_bench.results.model import Cell as Value
-from xla_bench.suites.matrix import Cell
-from xla_bench.suites.mistakes import suggestion
+from xla_bench.suites.matrix import AXES, Cell
 from xla_bench.suites.model import Case, LlamaStep, Source, Suite
-from xla_bench.suites.settings import Layer, Settings, is_python_version, stacked
+from xla_bench.suites.settings import KEYS, Layer, Settings, stacked
 from xla_bench.system.errors import InputError
 from xla_bench.system.patterns import name_pattern
 
 MAX_JOBS = 100_000
 
 # A flag or a benchmark that sets one of these picks the cells that agree with it.
-_PICKING = ("backend", "engine", "python", "jax", "plugin", "launcher", "hlo_runner", "target")
+_PICKING = tuple(key for key in AXES if not KEYS[key].accumulates)
+# A flag for one of these also leaves out a benchmark that asks for another value. Other flags override it.
+_EXCLUSIVE = tuple(key for key in _PICKING if OPTIONS[key].scope in Scope.SOFTWARE | Scope.TARGET)
 _MOST_NAMED = 8
 
 
@@ -89,23 +92,25 @@ def jobs_of(case: Case, defaults: Layer, overrides: Layer) -> list[PlannedJob]:
         settings = stacked(defaults, chosen, case.settings, flags)
         if isinstance(case.source, LlamaStep):
             settings = dataclasses.replace(settings, devices=case.source.case.devices)
-            if settings.uses_runner:
-                continue  # the runner cannot be handed a model's weights
-        if settings.plugin and settings.backend in ("cuda", "rocm") and settings.backend not in settings.plugin:
+            if _on_runner(settings):
+                continue  # the runner cannot be given a model's weights
+        backend, plugin = settings.option("backend"), settings.option("plugin")
+        if plugin and backend in ("cuda", "rocm") and backend not in plugin:
             continue
-        idle = _idle_settings(settings)
-        settings = _checked(dataclasses.replace(settings, **idle) if idle else settings)
-        labels = {key: choice.label for key, choice in cell.items() if choice.label and key not in idle}
-        if settings.target:
-            labels.setdefault("target", Path(settings.target).stem)
+        unused = _unused_options(settings)
+        options = {key: value for key, value in settings.options.items() if key not in unused}
+        if problem := conflict(options):
+            raise ValueError(" ".join(problem))
+        settings = dataclasses.replace(settings, options=options)
+        labels = {key: choice.label for key, choice in cell.items() if choice.label and key not in unused}
+        if "target" in options:
+            labels.setdefault("target", Path(options["target"]).stem)
         params = {**labels, **case.params}
         id = f"{case.name}[{cell_text(params)}]" if params else case.name
         job = PlannedJob(
             id, case.name, params, labels, unique_stem(cell_text(labels) or "default"), case.source, settings
         )
-        # Cells that differ only in what this job has no use for are one job.
-        if jobs.setdefault(id, job).settings != settings and not idle:
-            raise ValueError(f"two cells of its matrix give the id {id}.")
+        jobs.setdefault(id, job)  # cells that differ only in options that this job does not use are one job
     return list(jobs.values())
 
 
@@ -132,30 +137,21 @@ def _agrees(cell: Cell, own: Layer, overrides: Layer) -> bool:
         if key in cell:
             if any(value not in (cell[key].value, cell[key].label, (cell[key].label,)) for value in fixed):
                 return False
-        elif len(set(fixed)) > 1 and "auto" not in fixed:
+        elif key in _EXCLUSIVE and len(set(fixed)) > 1 and "auto" not in fixed:
             return False
     return True
 
 
-def _idle_settings(settings: Settings) -> dict[str, Any]:
-    """Those that mean nothing to the job, at their defaults."""
-    if settings.target:
-        idle = ["backend", "engine", "hlo_runner", *["plugin"] * ("rocm" in (settings.plugin or ""))]
-    else:
-        idle = ["python", "jax", "plugin"] if settings.uses_runner else ["hlo_runner"]
-    if settings.backend in ("cpu", "tpu") and not settings.target:
-        idle.append("plugin")
-    return {key: getattr(Settings, key) for key in idle}
+def _on_runner(settings: Settings) -> bool:
+    return uses_runner(settings.options) and not settings.option("target")
 
 
-def _checked(settings: Settings) -> Settings:
-    if settings.python and not is_python_version(settings.python) and (settings.jax or settings.plugin):
-        raise ValueError('an interpreter brings its own jax and plugin. With those, give a version: python = "3.12"')
-    if settings.imports and settings.uses_runner:
-        raise ValueError("the hlo_runner engine has no Python, so it cannot honour imports.")
-    if settings.inputs and settings.hlo_argument_mode:
-        raise ValueError("inputs and hlo_argument_mode both choose the arguments. Give one of them.")
-    return settings
+def _unused_options(settings: Settings) -> list[str]:
+    if settings.option("target"):
+        unused = ["backend", "engine", "hlo_runner", *["plugin"] * ("rocm" in (settings.option("plugin") or ""))]
+        return [*unused, *options_in(Scope.EXECUTION)]
+    unused = ["python", "jax", "plugin"] if _on_runner(settings) else ["hlo_runner"]
+    return [*unused, "plugin"] if settings.option("backend") in ("cpu", "tpu") else unused
 
 
 def _tagged(jobs: list[PlannedJob], tags: Sequence[str]) -> list[PlannedJob]:

@@ -11,7 +11,10 @@ from xla_bench.devices.description import Machine
 from xla_bench.devices.targets import find_target
 from xla_bench.engines.environment import flags_in_force, recorded_environment
 from xla_bench.engines.failures import JobFailed
-from xla_bench.jobs.job import Arguments, Job, Progress, Runtime, Sampling
+from xla_bench.engines.resolve import SOFTWARE_INPUTS, find_software, make_job
+from xla_bench.installs import require_extra
+from xla_bench.jobs.job import Job, Progress
+from xla_bench.jobs.schema import OptionValues, flag_texts
 from xla_bench.programs.folders import MAX_MODULE_BYTES
 from xla_bench.programs.loading import programs_in
 from xla_bench.programs.program import Program
@@ -21,14 +24,16 @@ from xla_bench.suites.plan import PlannedJob
 from xla_bench.suites.pools import Pool, accelerator_pool, cpu_pool, is_of_kind
 from xla_bench.suites.ready import PLACING, ReadyJob, failed_by, unmeasured
 from xla_bench.suites.reserving import devices_needed
-from xla_bench.suites.runtimes import Toolset, file_stamp, runtime_of
 from xla_bench.suites.settings import Settings
+from xla_bench.suites.stamps import file_stamp, software_stamp
 from xla_bench.system.errors import XlaBenchError
 from xla_bench.system.files import read_input
 from xla_bench.system.redaction import shown_url
 from xla_bench.version import VERSION
 
 _ACCELERATORS = ("cuda", "rocm", "tpu")
+# --resume keeps a result across a change to these. The variables are compared apart, without those that place a job.
+_NOT_COMPARED = ("timeout", "verbose", "environment")
 
 _Made = TypeVar("_Made")
 
@@ -38,11 +43,10 @@ class _NotHere(XlaBenchError):
 
 
 class Preparer:
-    def __init__(self, machine: Machine | None, cores_per_job: int | None, verbose: bool, progress: Progress) -> None:
+    def __init__(self, machine: Machine | None, cores_per_job: int | None, progress: Progress) -> None:
         """`machine` is None if a cluster's nodes will run the jobs."""
         self._machine = machine
         self._cores_per_job = cores_per_job
-        self._verbose = verbose
         self._progress = progress
         self._cpu = cpu_pool(cores_per_job) if machine else None
         self._made: dict[Hashable, Any] = {}
@@ -51,17 +55,15 @@ class Preparer:
         """A job that cannot be run comes back as its benchmark."""
         settings = planned.settings
         try:
-            target = self._once(("target", settings.target), find_target, settings.target) if settings.target else None
-            backend = target.backend if target else self._backend(settings)
+            target = settings.option("target")
+            backend = find_target(target).backend if target else self._backend(settings)
             pool = self._cpu if target else self._pool(backend, settings)
             program = self._once((planned.name, id(planned.source)), self._program, planned)
-            tools = Toolset.of(settings, backend)
-            runtime, stamp = self._once(tools, runtime_of, tools, self._progress)
-            job = dataclasses.replace(
-                _job(planned, program, dataclasses.replace(runtime, backend=backend, verbose=self._verbose)),
-                compile_only=target is not None,
-                target=target,
-            )
+            options = {**settings.options, "backend": backend}
+            key = tuple(map(options.get, SOFTWARE_INPUTS))
+            software = self._once(key, self._software, program, options)
+            job = dataclasses.replace(make_job(program, options, software), params=planned.params)
+            stamp = self._once(("stamp", key), software_stamp, job.runtime)
             if isinstance(planned.source, LlamaStep):
                 stamp = [*stamp, *_model_stamp(planned.source)]
             return ReadyJob(planned, job, self._fingerprint(job, stamp, pool), pool)
@@ -91,12 +93,19 @@ class Preparer:
             raise made.with_traceback(None)
         return made  # type: ignore[no-any-return]
 
+    def _software(self, program: Program, options: OptionValues) -> OptionValues:
+        software, backend = find_software(program, options, self._progress, self._progress), options["backend"]
+        # Now, and not in the first job: that would change the stamp, and a cluster's node may have no network.
+        if not software and backend != "cpu":
+            require_extra("cuda-compile" if "target" in options and backend == "cuda" else backend)
+        return software
+
     def _backend(self, settings: Settings) -> str:
-        if settings.backend != "auto":
-            return settings.backend
-        if settings.plugin:
-            return settings.plugin[:4]
-        if settings.environment.get("JAX_PLATFORMS", os.environ.get("JAX_PLATFORMS", "")).lower() == "cpu":
+        if (backend := settings.option("backend")) != "auto":
+            return str(backend)
+        if plugin := settings.option("plugin"):
+            return str(plugin)[:4]
+        if {**os.environ, **settings.option("environment")}.get("JAX_PLATFORMS", "").lower() == "cpu":
             return "cpu"
         return next((backend for backend in _ACCELERATORS if self._accelerators(backend, None, settings)), "cpu")
 
@@ -110,8 +119,9 @@ class Preparer:
         return pool
 
     def _accelerators(self, backend: str, kind: str | None, settings: Settings) -> Pool | None:
-        key = (backend, kind, *(item for item in settings.environment.items() if PLACING.search(item[0])))
-        return self._once(key, lambda: accelerator_pool(backend, kind, {**os.environ, **settings.environment}))
+        variables = settings.option("environment")
+        key = (backend, kind, *(item for item in variables.items() if PLACING.search(item[0])))
+        return self._once(key, lambda: accelerator_pool(backend, kind, {**os.environ, **variables}))
 
     def _program(self, planned: PlannedJob) -> Program:
         source = planned.source
@@ -138,36 +148,14 @@ class Preparer:
         facts = [
             VERSION,
             (program.sha256, recorded, [file_stamp(file) for file in files]),
-            (runtime.engine, runtime.backend, runtime.launcher, flags_in_force(runtime), stamp),
+            (flags_in_force(runtime), stamp),
             sorted(item for item in variables.items() if not PLACING.search(item[0])),
-            (job.arguments, job.sampling, job.profile, job.num_replicas, job.num_partitions, job.backend_only),
+            [(option.name, texts) for option, texts in flag_texts(job).items() if option.name not in _NOT_COMPARED],
             job.target and (job.target.name, job.target.description),
             (self._machine and (self._machine.one_line(), self._machine.drivers), pool and pool.kind),
             self._cores_per_job,
         ]
         return hashlib.sha256(ascii(facts).encode()).hexdigest()
-
-
-def _job(planned: PlannedJob, program: Program, runtime: Runtime) -> Job:
-    settings = planned.settings
-    return Job(
-        program,
-        dataclasses.replace(
-            runtime,
-            xla_flags=settings.xla_flags,
-            launcher=settings.launcher,
-            environment=settings.environment,
-            imports=settings.imports,
-        ),
-        Arguments(settings.hlo_argument_mode, settings.random_seed, Path(settings.inputs) if settings.inputs else None),
-        Sampling(settings.num_repeats, settings.time_budget, settings.processes),
-        params=planned.params,
-        timeout=settings.timeout,
-        profile=settings.profile,
-        num_replicas=settings.num_replicas,
-        num_partitions=settings.num_partitions,
-        backend_only=settings.run_xla_backend_only,
-    )
 
 
 def _model_stamp(step: LlamaStep) -> list[str]:

@@ -81,15 +81,15 @@ def failed_by(planned: PlannedJob, error: XlaBenchError) -> Benchmark:
 
 
 def unmeasured(planned: PlannedJob, status: str, why: str, kind: str | None = None) -> Benchmark:
-    settings = planned.settings
+    options, backend = planned.settings.options, planned.settings.option("backend")
     benchmark = Benchmark.without_figures(
         id=planned.id,
         name=planned.name,
         params=dict(planned.params),
-        kind="compile" if settings.target else "run",
+        kind="compile" if "target" in options else "run",
         status=status,
         error=why,
-        setup=Setup(engine=settings.engine, backend=None if settings.backend == "auto" else settings.backend),
+        setup=Setup(engine=options.get("engine"), backend=None if backend == "auto" else backend),
     )
     return msgspec.structs.replace(benchmark, error_kind=kind)
 

@@ -9,11 +9,11 @@ from typing import Any
 
 from google.protobuf import text_format
 
+from xla_bench.jobs import values
 from xla_bench.programs.loading import load_programs
-from xla_bench.suites import values
 from xla_bench.suites.matrix import Choice
 from xla_bench.suites.model import Absent, Case, Download, Source, Suite, text_digest
-from xla_bench.suites.settings import read_setting
+from xla_bench.suites.settings import KEYS
 from xla_bench.system.errors import InputError
 from xla_bench.system.protos import Schema
 
@@ -94,7 +94,7 @@ def _case(benchmark: Any, environment: Any, path: Path) -> Case:
         raise ValueError("its workload has no hlo_path.")
     settings = {
         **_hardware(inputs.get("hardware_category", "")),
-        **_flags(f"{inputs.get('backend_flags', '')} {inputs.get('runtime_flags', '')}", path),
+        **_flags(f"{inputs.get('backend_flags', '')} {inputs.get('runtime_flags', '')}"),
         "tags": (*benchmark.tags, *environment.tags),
         "runs_on": (environment.runner_label,) if environment.runner_label else (),
         "container": environment.container_image or None,
@@ -118,13 +118,12 @@ def _hardware(category: str) -> dict[str, Any]:
     return {"backend": backend, "device_kind": kind or None}
 
 
-def _flags(text: str, path: Path) -> dict[str, Any]:
+def _flags(text: str) -> dict[str, Any]:
     settings: dict[str, Any] = {"xla_flags": ()}
     for flag in values.flags(text):
         name, equals, value = flag[2:].partition("=")
         if name in _RUNNER_FLAGS:
-            typed = int(value) if value.isdecimal() else {"true": True, "false": False}.get(value, value)
-            settings[name] = read_setting(name, typed if equals else True, path.parent)
+            settings[name] = KEYS[name].parse(value if equals else "true")
         elif name in _IGNORED_FLAGS:
             continue
         elif name.startswith("xla_"):

@@ -28,14 +28,13 @@ class Options:
     executor: str = "local"
     cores_per_job: int | None = None
     fail_fast: bool = False
-    verbose: bool = False
     command: Sequence[str] = ()
 
 
 def run_plan(plan: Plan, folder: Path, options: Options, watcher: Watcher) -> Result:
     """What an earlier run finished in `folder` is kept, unless it failed or something has changed since."""
     machine = describe_machine(folder) if options.executor == "local" else None
-    preparer = Preparer(machine, options.cores_per_job, options.verbose, lambda doing: watcher.step("", doing))
+    preparer = Preparer(machine, options.cores_per_job, lambda doing: watcher.step("", doing))
     prepared = {planned.id: preparer.prepare(planned) for planned in plan.jobs}
     slurm.cancel_leftovers(folder)
 

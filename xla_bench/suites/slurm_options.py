@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from xla_bench.suites import values
+from xla_bench.jobs import values
 from xla_bench.suites.mistakes import Mistakes
 
 # Each job gets these from us, and the collecting depends on them.

@@ -8,15 +8,16 @@ import urllib.parse
 from pathlib import Path
 from typing import Any
 
+from xla_bench.jobs import values
+from xla_bench.jobs.values import suggestion
 from xla_bench.programs.folders import name_for
 from xla_bench.programs.loading import load_programs
-from xla_bench.suites import values
 from xla_bench.suites.llama_cases import read_llama
 from xla_bench.suites.matrix import Cell, read_matrix
-from xla_bench.suites.mistakes import Mistakes, Place, suggestion
+from xla_bench.suites.mistakes import Mistakes, Place
 from xla_bench.suites.model import Case, Download, Source, Suite, text_digest
 from xla_bench.suites.plan import MAX_JOBS, jobs_of
-from xla_bench.suites.settings import KEYS, Layer, read_setting
+from xla_bench.suites.settings import KEYS, Layer
 from xla_bench.suites.slurm_options import read_slurm_options
 from xla_bench.system.errors import InputError
 from xla_bench.system.files import decode_text, read_input
@@ -82,7 +83,7 @@ def _settings(table: dict[str, Any], place: Place, path: Path, mistakes: Mistake
     layer = {}
     for key in (key for key in table if key in KEYS):
         with mistakes.at((*place, key)):
-            layer[key] = read_setting(key, table[key], path.parent)
+            layer[key] = KEYS[key].read_in(path.parent, table[key])
     return layer
 
 

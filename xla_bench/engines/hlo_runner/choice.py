@@ -20,14 +20,9 @@ _HOW_TO_BUILD = "xla-bench build (or bazel run //xla_bench:build)"
 
 def choose_engine(runtime: Runtime, engine: str | None, say: Say) -> Runtime:
     """`engine` is the user's choice, if they made one. Whatever decides it is said in one line."""
-    needs_jax = "--python or --jax" if runtime.python else "--import" if runtime.imports else None
-    if runtime.hlo_runner and engine == "embedded":
-        raise InputError("--hlo_runner names a runner, but --engine is embedded.", "Give one of them.")
     if runtime.hlo_runner or engine == "hlo_runner":
-        if needs_jax:
-            raise InputError(f"the hlo_runner engine has no jax, so it cannot honour {needs_jax}.", "Leave that out.")
         return _on_runner(runtime if runtime.hlo_runner else _with_built_runner(runtime, say), say)
-    configuration = None if needs_jax else saved_configuration()
+    configuration = None if runtime.imports else saved_configuration()
     if configuration is None:
         return runtime
     if engine == "embedded":

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 XSPACE_FLAG = "xla_gpu_dump_xspace_to"
 VALUES_LOG = "values.log"
+# The engine turns these on for a module that needs them, so "false" is a choice too.
+PARTITIONER_FLAGS = ("use_spmd_partitioning", "use_shardy_partitioner")
 
 # With their defaults. They go to the runner as they are.
 PASSED_ON = {

@@ -1,0 +1,137 @@
+"""One schema gives the flags, the suite keys and the API's keywords, so they must agree."""
+
+import inspect
+import json
+import shlex
+
+import pytest
+
+import xla_bench as api
+from tests.suites.suites import SMALL
+from xla_bench import InputError
+from xla_bench.api.benchmark import _checked
+from xla_bench.cli import ab, job_flags
+from xla_bench.cli.main import _without_secrets, parser_of
+from xla_bench.engines.resolve import make_job
+from xla_bench.experiments.commands import SOFTWARE_CHOICES, command_for
+from xla_bench.jobs.option import Changes
+from xla_bench.jobs.schema import OPTIONS, recorded_options, value_in, with_recorded_options
+from xla_bench.programs.program import Program
+from xla_bench.results.model import Setup
+from xla_bench.suites.plan import Selection, make_plan
+from xla_bench.suites.suite_file import load_suite
+
+PROGRAM = Program("a", "hlo", b"", "a.hlo")
+# Each option's flag text, and its value in TOML and in Python.
+EXAMPLES = {
+    "backend": ("CPU", "cpu"),
+    "engine": ("hlo_runner", "hlo_runner"),
+    "hlo_runner": ("/bin/sh", "/bin/sh"),
+    "python": ("3.12", "3.12"),
+    "jax": ("0.11", "0.11.0"),
+    "plugin": ("cuda13", "cuda13"),
+    "xla_flags": ("--xla_a=1 --xla_b", ["--xla_a=1", "--xla_b"]),
+    "autotune_dir": ("/tmp", "/tmp"),
+    "environment": ("OMP_NUM_THREADS=1", {"OMP_NUM_THREADS": 1}),
+    "launcher": ("env 'A=b c'", ["env", "A=b c"]),
+    "imports": ("json", ["json"]),
+    "runner_flags": ("--log_output=true", "--log_output=true"),
+    "devices": ("1,0", [1, 0]),
+    "verbose": ("true", True),
+    "hlo_argument_mode": ("uninitialized", "uninitialized"),
+    "random_seed": ("7", 7),
+    "inputs": (__file__, __file__),
+    "num_repeats": ("4", 4),
+    "time_budget": ("500 ms", 0.5),
+    "processes": ("2", 2),
+    "num_replicas": ("2", 2),
+    "num_partitions": ("4", 4),
+    "run_xla_backend_only": ("false", False),
+    "target": ("h100", "h100"),
+    "cold_cache": ("true", True),
+    "profile": ("false", False),
+    "timeout": ("120", "2 min"),
+    "dump_outputs": ("/tmp/out.npz", "/tmp/out.npz"),
+}
+ARGUMENTS = {"hlo_argument_mode", "random_seed", "inputs"}
+RUNNING = {"runner_flags", "devices", "cold_cache", "num_repeats", "time_budget", "profile", "dump_outputs"}
+# What each command has no use for.
+LEFT_OUT = {
+    "run": set(),
+    "compile": ARGUMENTS | RUNNING,
+    **{command: {"dump_outputs"} for command in ("ab", "bisect", "tune")},
+    "suite": {"devices", "dump_outputs"},
+    "llama": ARGUMENTS | {"num_replicas", "num_partitions", "run_xla_backend_only", "dump_outputs"},
+}
+
+
+def flag_options(command, *words):
+    args = parser_of(command).parse([*["a.hlo"] * (command != "llama"), *words])
+    options = job_flags.options_from(args)
+    return job_flags.for_each_target(options, args)[0] if command != "suite" else options
+
+
+def suite_jobs(tmp_path, text, overrides=None):
+    (tmp_path / "a.hlo").write_text(SMALL.format(size=4))
+    (tmp_path / "suite.toml").write_text(f'[[benchmark]]\nmodule = "a.hlo"\n{text}')
+    return make_plan(load_suite(tmp_path / "suite.toml"), Selection(), overrides or {}).jobs
+
+
+@pytest.mark.parametrize("name", OPTIONS)
+def test_a_flag_a_suite_key_and_a_keyword_give_the_same_job(name, tmp_path):
+    text, value = EXAMPLES[name]
+    expected = _checked({name: value})
+    assert name in inspect.signature(api.benchmark).parameters
+    for command, left_out in LEFT_OUT.items():
+        if name in left_out:
+            with pytest.raises(InputError, match="unknown flag"):
+                flag_options(command, f"--{name}={text}")
+        else:
+            assert flag_options(command, f"--{name}={text}") == expected
+    if name not in LEFT_OUT["suite"]:
+        toml = json.dumps(value, separators=(",", "="))
+        assert suite_jobs(tmp_path, f"{name} = {toml}")[0].settings.options == {"processes": 5, **expected}
+    job = make_job(PROGRAM, expected, {})
+    assert value_in(job, OPTIONS[name]) != OPTIONS[name].default or job.runtime.xla_flags
+
+
+@pytest.mark.parametrize("name", [name for name, option in OPTIONS.items() if option.changes != Changes.NOTHING])
+def test_an_option_that_changes_what_is_measured_is_repeated_and_recorded(name, monkeypatch):
+    monkeypatch.delenv("XLA_FLAGS", raising=False)
+    job = make_job(PROGRAM, _checked({name: EXAMPLES[name][1]}), {})
+    if name not in SOFTWARE_CHOICES:
+        assert make_job(PROGRAM, flag_options("run", *shlex.split(command_for("run", job, []))[3:]), {}) == job
+    if not hasattr(Setup(), OPTIONS[name].recorded_as or name):
+        assert list(recorded_options(with_recorded_options(Setup(), job), OPTIONS[name].changes)) == [name]
+
+
+def test_a_side_adds_to_the_shared_options_and_replaces_their_software():
+    words = "--jax=0.11.0 --xla_a=1 --head_xla_flags=--xla_b --base_hlo_runner=r --head_python=3.12 --head_cold_cache"
+    args = parser_of("ab").parse(words.split())
+    base, head = (ab._options_of(job_flags.options_from(args), own) for own in (args.base_options, args.head_options))
+    assert base == {"hlo_runner": "r", "xla_flags": ("--xla_a=1",)}
+    assert head == {"jax": "0.11.0", "python": "3.12", "xla_flags": ("--xla_a=1", "--xla_b"), "cold_cache": True}
+
+
+def test_an_option_can_be_an_axis_and_a_flag_picks_among_its_cells(tmp_path):
+    text = "random_seed = 1\n[matrix]\ncold_cache = [false, true]"
+    assert [job.id for job in suite_jobs(tmp_path, text)] == ["a[cold_cache=false]", "a[cold_cache=true]"]
+    (job,) = suite_jobs(tmp_path, text, {"cold_cache": True, "random_seed": 2})
+    assert (job.id, job.settings.option("random_seed")) == ("a[cold_cache=true]", 2)
+
+
+def test_an_empty_value_and_the_runners_minus_one_leave_an_option_unset():
+    assert flag_options("run", "--jax=0.11.0", "--jax=", "--num_replicas=-1", "--random_seed=-1") == {}
+
+
+def test_a_secret_variable_reaches_no_stored_command():
+    words = ["--environment=HF_TOKEN=hush", "--head-environment", "MY_KEY=hush", "--environment=A=1"]
+    assert "hush" not in str(_without_secrets(words)) and "--environment=A=1" in _without_secrets(words)
+    assert "hush" not in command_for("run", make_job(PROGRAM, flag_options("run", words[0]), {}), [])
+
+
+def test_a_wrong_keyword_is_named():
+    with pytest.raises(TypeError, match="Did you mean cold_cache"):
+        api.benchmark("a.hlo", cold_cach=True)
+    with pytest.raises(InputError, match="num_repeats: 0 is not a whole number"):
+        api.benchmark("a.hlo", num_repeats=0)
