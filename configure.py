@@ -8,6 +8,7 @@
 import os
 import shutil
 import sys
+from pathlib import Path
 
 OLDEST_MINOR = 10
 
@@ -19,12 +20,33 @@ def main():
             if python:
                 os.execv(python, [python, *sys.argv])
         sys.exit("error: configure.py needs Python 3.10 or later.\n  Install one, or use: tools/xla-bench configure")
-    from pathlib import Path
-
     sys.path.insert(0, str(Path(__file__).resolve().parent))
     from xla_bench.cli.main import main as run_command
+    from xla_bench.system.errors import InputError
 
-    return run_command(["configure", *sys.argv[1:]])
+    try:
+        return run_command(["configure", *expanded(sys.argv[1:], [])])
+    except InputError as error:
+        print("error: " + str(error), file=sys.stderr)
+        return error.exit_status
+
+
+def expanded(words, parents):
+    """Expands --flagfile here, because xla-bench does it with absl-py, which a bare python3 lacks."""
+    from xla_bench.system.errors import InputError
+    from xla_bench.system.files import decode_text, read_input
+
+    words = iter(words)
+    for word in words:
+        flag, equals, name = word.partition("=")
+        if flag not in ("--flagfile", "-flagfile"):
+            yield word
+            continue
+        path = Path(name if equals else next(words, "")).resolve()
+        if path in parents:
+            raise InputError("the flag file " + str(path) + " includes itself.", "Remove that --flagfile line.")
+        lines = [line.strip() for line in decode_text(read_input(path, 10**6)).splitlines()]
+        yield from expanded([line for line in lines if line and not line.startswith(("#", "//"))], [*parents, path])
 
 
 if __name__ == "__main__":

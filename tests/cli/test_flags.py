@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tests.support import cli_environment
+from tests.support import ROOT, cli_environment
 from xla_bench import InputError
 from xla_bench.cli.flagfile import expand_flagfiles
 from xla_bench.cli.main import COMMANDS
@@ -47,7 +47,8 @@ def test_a_bad_flag_is_named(word, words):
 
 
 def test_a_flag_file_stands_where_it_is_named_and_cannot_loop(tmp_path):
-    (tmp_path / "f").write_bytes("# note\r\n--a=1 2\r\n\r\n  --b\r\n".encode("utf-16"))
+    (tmp_path / "f").write_bytes(f"# note\r\n--a=1 2\r\n\r\n  // note\r\n  --flagfile={tmp_path}/g".encode("utf-16"))
+    (tmp_path / "g").write_text("--b", "utf-8-sig")
     assert expand_flagfiles(["x", f"--flagfile={tmp_path}/f", "y"]) == ["x", "--a=1 2", "--b", "y"]
     (tmp_path / "f").write_text(f"--flagfile={tmp_path}/f")
     with pytest.raises(InputError, match="included twice"):
@@ -60,4 +61,11 @@ def test_help_has_an_example_and_loads_nothing_heavy(command):
     done = subprocess.run(words, env=cli_environment(), capture_output=True, text=True, check=True)
     assert "Example" in done.stdout
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert not imported & {"jax", "jaxlib", "numpy", "scipy", "rich", "jinja2"}
+    assert not imported & {"jax", "jaxlib", "numpy", "scipy", "rich", "jinja2", "absl"}
+
+
+def test_configure_py_takes_a_flag_file_on_a_python_without_packages(tmp_path):
+    (tmp_path / "f").write_text("# note\n--backend=cdua\n", "utf-16")
+    words = [sys.executable, "-S", "-I", ROOT / "configure.py", "--flagfile", tmp_path / "f"]
+    done = subprocess.run(words, capture_output=True, text=True)
+    assert done.returncode == 2 and "Did you mean cuda?" in done.stderr

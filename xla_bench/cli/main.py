@@ -10,6 +10,7 @@ import importlib
 import io
 import os
 import re
+import shlex
 import signal
 import sys
 from collections.abc import Sequence
@@ -99,6 +100,10 @@ def _dispatch(argv: list[str]) -> ExitStatus:
     words = _expand_flagfiles(words)
     args = parser_of(name).parse(words)
     args.command_line = ["xla-bench", name, *_without_secrets(words)]
+    if getattr(args, "options", {}).get("verbose"):
+        from xla_bench.system.logs import log_verbosely
+
+        log_verbosely().info("%s", shlex.join(args.command_line))
     return ExitStatus(_module_of(name).main(args))
 
 
@@ -115,7 +120,7 @@ def _print_overview() -> ExitStatus:
 
 
 def _expand_flagfiles(words: list[str]) -> list[str]:
-    if not any(word.partition("=")[0] == "--flagfile" for word in words):
+    if not any(word.partition("=")[0] in ("--flagfile", "-flagfile") for word in words):
         return words
     from xla_bench.cli.flagfile import expand_flagfiles
 

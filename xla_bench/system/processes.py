@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import logging
 import os
 import signal
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryFile
+
+from xla_bench.system.redaction import redact
 
 # nvidia-smi takes some seconds for each GPU where the driver is not kept loaded.
 TIMEOUT_SECONDS = 30.0
@@ -42,6 +45,7 @@ def capture(
 ) -> Captured:
     """Never raises. A timeout kills the command's children too, unless it keeps the terminal, as ssh's prompts need."""
     timeout = timeout or TIMEOUT_SECONDS
+    logging.getLogger(__name__).info("running %s", " ".join(redact(os.fspath(word)) for word in command))
     try:
         # Files, unlike pipes, cannot be held open by a process that the command leaves behind.
         with TemporaryFile() as source, TemporaryFile() as output, TemporaryFile() as errors:
