@@ -21,7 +21,7 @@ HEAD = run_on(1, timed("steady", processes=5), timed("slower", 0.012, processes=
 
 
 def as_format(format, *benchmarks, **fields):
-    return render(Subject(run_on(0, *benchmarks, **fields)), format, 20)
+    return render(format, Subject(run_on(0, *benchmarks, **fields)))
 
 
 def test_junit_has_a_regression_as_a_failure_and_a_crash_as_an_error(xla_bench, tmp_path):
@@ -99,8 +99,8 @@ def test_a_comparison_is_read_alone_beside_its_result_and_in_abs_folder(tmp_path
         (verdicts, HEAD, None),
         (verdicts, HEAD, BASE),
     ]
-    assert "| slower | wall_time | 10.0 ms | 12.0 ms | 1.200 |" in render(subjects[0], "markdown", 20)
-    rows = list(csv.DictReader(io.StringIO(render(subjects[2], "csv", 20))))
+    assert "| slower | wall_time | 10.0 ms | 12.0 ms | 1.200 |" in render("markdown", subjects[0])
+    rows = list(csv.DictReader(io.StringIO(render("csv", subjects[2]))))
     assert {row["table"] for row in rows} >= {"comparisons", "head_metrics"}
 
 

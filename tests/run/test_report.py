@@ -15,7 +15,7 @@ def test_the_table_and_the_folder_hold_the_whole_story(xla_bench, tmp_path):
     printed = xla_bench("run", HLO / "matmul.hlo", "--num_repeats=7", "--xla_cpu_enable_fast_math=true").stdout
     for pattern in (
         r"\AMachine: .* cores?",
-        r"wall time +[\d.]+ m?s \(median of 7; the middle half from",
+        r"wall time +[\d.]+ m?s \(median of 7; IQR",
         r"compile time +\d",
         r"first run time +\d",
         r"planned memory +12.6 MB \(arguments 8.39 MB, outputs 4.19 MB",

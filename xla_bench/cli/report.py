@@ -8,22 +8,19 @@ Example:
 """
 
 import argparse
-import io
 import sys
 from pathlib import Path
 
-from xla_bench.cli.output import DEFAULT_TOP, FORMATS
+from xla_bench.cli.output import DEFAULT_TOP
 from xla_bench.cli.parser import Parser, integer_from, one_of
 from xla_bench.cli.progress import say
+from xla_bench.reports.formats import FORMATS, format_for, render
 from xla_bench.system.errors import ExitStatus, InputError
-
-_FORMATS = (*FORMATS, "html", "junit", "github_action_benchmark", "github_action_benchmark_bigger", "xla_ci")
-_BY_SUFFIX = {".html": "html", ".htm": "html", ".xml": "junit", ".md": "markdown", ".csv": "csv", ".json": "json"}
 
 
 def add_flags(parser: Parser) -> None:
     parser.add_argument("result", type=Path, metavar="RESULT", help="what to report on")
-    parser.add_argument("--format", **one_of(*_FORMATS), help="default: by the ending of --output, or else table")
+    parser.add_argument("--format", **one_of(*FORMATS), help="default: by the ending of --output, or else table")
     parser.add_argument("--output", type=Path, metavar="FILE", help="default: standard output")
     parser.add_argument("--baseline", type=Path, metavar="PATH", help="a result or a history to compare it with")
     parser.add_argument("--benchmark", action="append", metavar="ID", help="only this benchmark; can be repeated")
@@ -32,12 +29,11 @@ def add_flags(parser: Parser) -> None:
 
 def main(args: argparse.Namespace) -> ExitStatus:
     from xla_bench.history.loading import is_trace, load_subject, open_baseline, trace_subject
-    from xla_bench.reports.formats import render, subject_document
     from xla_bench.system.files import write_whole
 
     output = None if args.output == Path("-") else args.output
-    format = args.format or _BY_SUFFIX.get(output.suffix.lower() if output else "", "table")
-    top = DEFAULT_TOP if args.top is None else args.top
+    format = args.format or format_for(output.suffix if output else "")
+    top = DEFAULT_TOP if args.top is None and format != "html" else args.top
     if is_trace(args.result):
         subject = trace_subject(args.result)
     else:
@@ -45,23 +41,16 @@ def main(args: argparse.Namespace) -> ExitStatus:
     if output:
         _refuse_to_overwrite(output, [args.result, subject.folder, args.baseline])
     if args.baseline:
-        if subject.result is None:
-            raise InputError("a comparison cannot have another baseline.", "Name the result, or leave out --baseline.")
-        subject = subject.judged(open_baseline(args.baseline, args.result)(subject.result))
+        subject = subject.judged(open_baseline(args.baseline, args.result)(subject.require_result()))
     if args.benchmark:
         subject = subject.only(args.benchmark)
-    if format == "html":
-        from xla_bench.reports.html.report import render_html
-
-        text = render_html(subject, args.top)
-    elif format == "table":
+    if format == "table" and output is None:
+        from xla_bench.reports.subject import subject_document
         from xla_bench.reports.terminal import print_document
 
-        buffer = io.StringIO()
-        print_document(subject_document(subject, top), buffer if output else sys.stdout)
-        text = buffer.getvalue()
-    else:
-        text = render(subject, format, top)
+        print_document(subject_document(subject, top), sys.stdout)  # in the terminal's width and colours
+        return ExitStatus.DONE
+    text = render(format, subject, top)
     if output is None:
         sys.stdout.buffer.write(text.encode(errors="replace"))
     elif output.exists() and not output.is_file():

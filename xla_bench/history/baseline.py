@@ -14,6 +14,7 @@ from xla_bench.history.store import load_entries, load_run
 from xla_bench.results.enums import Status
 from xla_bench.results.model import Notice, Result
 from xla_bench.system.errors import XlaBenchError
+from xla_bench.system.units import format_count
 from xla_bench.verdicts.differences import identity_of
 from xla_bench.verdicts.intervals import RunNoise
 from xla_bench.verdicts.judge import Baseline
@@ -109,7 +110,7 @@ def _notices(reference: Entry, runs: int, short: list[str], stray: list[str]) ->
     commit = f", commit {reference.origin.commit[:10]}" if reference.origin.commit else ""
     messages = {
         "history_baseline": f"The baseline is the history of {reference.track().label()}: "
-        f"{runs:,} run{'' if runs == 1 else 's'}, the newest at {reference.created}{commit}.",
+        f"{format_count(runs, 'run')}, the newest at {reference.created}{commit}.",
         "short_history": short
         and f"With fewer than {MIN_RUNS} runs the history shows no noise yet, so its newest run alone is the baseline "
         f"of {_some(short)}.",

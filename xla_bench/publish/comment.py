@@ -1,15 +1,14 @@
 """The text of a pull request's comment and of the step summary: problems first, details folded, within a size."""
 
-import collections
 import urllib.parse
 from collections.abc import Iterator, Mapping
 
 from xla_bench.history.entry import Origin
-from xla_bench.reports.comparison import comparison_summary, difference_table, explanation, verdict_table
-from xla_bench.reports.document import Block, Document, Heading, Paragraph
+from xla_bench.reports.comparison import comparison_summary, difference_table, explanations, verdict_table
+from xla_bench.reports.document import Document, Paragraph
 from xla_bench.reports.markdown import escape, render_markdown
 from xla_bench.reports.result import benchmark_document, for_people, ranking_table
-from xla_bench.results.comparison import Comparison
+from xla_bench.results.enums import Verdict
 from xla_bench.results.model import Cell, Column, Table
 from xla_bench.verdicts.outcome import Outcome, describe_with_cause, outcome_of, worst_first
 from xla_bench.verdicts.subject import Subject
@@ -32,12 +31,12 @@ def render_comment(subject: Subject, origin: Origin, links: Mapping[str, str], m
     job = f"{escape(origin.job[:_MAX_TITLE])}: " if origin.job else ""
     title = f"### {_EMOJI[outcome.tone]} {job}{outcome.headline}"
     footer = _footer(subject, origin, links)
-    room = _Room(max_bytes - _size(title) - _size(footer) - _size(_CUT_NOTE))
+    room = _SizeLimit(max_bytes - _size(title) - _size(footer) - _size(_CUT_NOTE))
     parts = [room.take(blocks, fold) for fold, blocks in _sections(for_people(subject), outcome)]
     return "\n\n".join(filter(None, [title, *parts, _CUT_NOTE if room.was_cut else "", footer])) + "\n"
 
 
-class _Room:
+class _SizeLimit:
     def __init__(self, size: int) -> None:
         self._left = size
         self.was_cut = False
@@ -76,19 +75,19 @@ def _sections(subject: Subject, outcome: Outcome) -> Iterator[tuple[str | None, 
         gains: list[dict[str, Cell]] = [
             {"id": row.id, "detail": describe_with_cause(row)}
             for row in worst_first(comparisons.comparisons)
-            if row.verdict == "improved"
+            if row.verdict == Verdict.IMPROVED
         ]
         improved = Table(title="Improved", columns=_PROBLEM_COLUMNS, rows=gains)
         yield f"Improvements ({len(gains):,})" if len(gains) > _MAX_OPEN_ROWS else None, [improved] if gains else []
         yield None, [Paragraph(comparison_summary(comparisons))]
         if comparisons.differences:
             yield "What differs between base and head", [difference_table(comparisons.differences)]
-        yield "Why", _explanations([row for row in comparisons.comparisons if row.verdict != "inconclusive"])
+        yield "Why", explanations([row for row in comparisons.comparisons if row.verdict != Verdict.INCONCLUSIVE])
         if comparisons.comparisons:
             yield f"All verdicts ({len(comparisons.comparisons):,})", [verdict_table(comparisons)]
         yield (
             "What is inconclusive",
-            _explanations([row for row in comparisons.comparisons if row.verdict == "inconclusive"]),
+            explanations([row for row in comparisons.comparisons if row.verdict == Verdict.INCONCLUSIVE]),
         )
         yield "Notes", [Paragraph(each.message) for each in comparisons.warnings if each.message not in slowdowns]
     if result and result.benchmarks:
@@ -96,13 +95,6 @@ def _sections(subject: Subject, outcome: Outcome) -> Iterator[tuple[str | None, 
         yield "Figures" if folded else None, [ranking_table(result)]
         details = [block for benchmark in result.benchmarks for block in benchmark_document(benchmark, _TOP_OPS)]
         yield "Each benchmark, with its ops", details
-
-
-def _explanations(rows: list[Comparison]) -> list[Block]:
-    by_id = collections.defaultdict(list)
-    for row in worst_first(rows):
-        by_id[row.id].append(row)
-    return [block for id, own in by_id.items() if (why := explanation(own)) for block in (Heading(id), *why)]
 
 
 def _footer(subject: Subject, origin: Origin, links: Mapping[str, str]) -> str:

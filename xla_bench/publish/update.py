@@ -14,7 +14,7 @@ from xla_bench.history.slowdowns import earlier_slowdowns
 from xla_bench.publish.branch import Destination, fetch_site, push_site
 from xla_bench.publish.site import INDEX_PAGE, add_run, check_folder, rebuild_pages, write_files_page
 from xla_bench.system.errors import InputError
-from xla_bench.system.units import format_bytes
+from xla_bench.system.units import format_bytes, format_count
 from xla_bench.verdicts.subject import Subject
 
 
@@ -109,7 +109,7 @@ class SiteUpdate:
             write_files_page(run)
         sizes = [size for files in chosen.values() for size in files.values()]
         if sizes or not any(line.startswith("pruned") for line in self._said):
-            self._once(f"pruned {len(sizes):,} artifact{'' if len(sizes) == 1 else 's'} ({format_bytes(sum(sizes))})")
+            self._once(f"pruned {format_count(len(sizes), 'artifact')} ({format_bytes(sum(sizes))})")
 
     def _prunable(self, site: Path) -> dict[Path, dict[str, int]]:
         return (

@@ -1,13 +1,22 @@
 """The JSON that github-action-benchmark reads as `customSmallerIsBetter` or `customBiggerIsBetter`."""
 
-import statistics
-
-from xla_bench.results.model import Metric, Result
+from xla_bench.results.enums import Status
+from xla_bench.results.figures import quartiles
+from xla_bench.results.model import Result
 from xla_bench.results.store import to_json
 from xla_bench.system.errors import InputError
+from xla_bench.verdicts.subject import Subject
 
 
-def render_action_benchmark(result: Result, better: str) -> str:
+def render_smaller_is_better(subject: Subject, _top: int | None) -> str:
+    return _render(subject.require_result(), "lower")
+
+
+def render_bigger_is_better(subject: Subject, _top: int | None) -> str:
+    return _render(subject.require_result(), "higher")
+
+
+def _render(result: Result, better: str) -> str:
     """One file holds one direction, or the action would take a faster run for a regression."""
     entries = [
         {
@@ -15,11 +24,11 @@ def render_action_benchmark(result: Result, better: str) -> str:
             # Always the same unit: the action compares the bare numbers from run to run.
             "unit": metric.unit,
             "value": metric.value,
-            **_range(metric),
+            **({"range": f"± {(ends[1] - ends[0]) / 2:.3g}"} if (ends := quartiles(metric)) else {}),
             "extra": ", ".join(f"{package} {version}" for package, version in benchmark.setup.versions.items()),
         }
         for benchmark in result.benchmarks
-        if benchmark.status == "ok"
+        if benchmark.status == Status.OK
         for name, metric in benchmark.metrics.items()
         if metric.better == better
     ]
@@ -29,11 +38,3 @@ def render_action_benchmark(result: Result, better: str) -> str:
             "Times and sizes are in --format=github_action_benchmark, rates in github_action_benchmark_bigger.",
         )
     return to_json(entries)
-
-
-def _range(metric: Metric) -> dict[str, str]:
-    samples = [sample for process in metric.samples for sample in process]
-    if len(samples) < 2:
-        return {}
-    low, _, high = statistics.quantiles(samples, method="inclusive")
-    return {"range": f"± {(high - low) / 2:.3g}"}

@@ -4,15 +4,15 @@ import collections
 
 import msgspec
 
-from xla_bench.reports.document import Document, Heading, Paragraph, Verbatim
+from xla_bench.reports.document import Document, Heading, Paragraph, Verbatim, notice_table, raw_table
 from xla_bench.results.comparison import Comparison, Comparisons, Difference, OpChange
+from xla_bench.results.enums import FAILING_VERDICTS, Verdict
 from xla_bench.results.model import Cell, Column, Notice, Table
 from xla_bench.system.units import format_quantity
 from xla_bench.verdicts.causes import cause_of
+from xla_bench.verdicts.outcome import by_benchmark, rank_of
 
 DEFAULT_DIFF_LINES = 40
-_WORST_FIRST = ("wrong_output", "regressed", "failed", "missing", "improved", "inconclusive", "unchanged")
-_BAD = _WORST_FIRST[:4]
 _ONLY_INFORMING = {"history_baseline", "measured", "portable_form"}
 
 
@@ -23,15 +23,10 @@ def comparison_document(comparisons: Comparisons, diff_lines: int = DEFAULT_DIFF
         document.append(difference_table(comparisons.differences))
     if comparisons.comparisons:
         document.append(verdict_table(comparisons))
-    by_id = collections.defaultdict(list)
-    for comparison in sorted(comparisons.comparisons, key=_rank):
-        by_id[comparison.id].append(comparison)
-    for id, rows in by_id.items():
-        if details := explanation(rows, diff_lines):
-            document += [Heading(id), *details]
+    document += explanations(comparisons.comparisons, diff_lines)
     document += map(notice_paragraph, comparisons.warnings)
-    verdicts = {comparison.verdict for comparison in comparisons.comparisons}
-    tone = "error" if not verdicts or verdicts & set(_BAD) else "warning" if "inconclusive" in verdicts else "good"
+    is_open = any(row.verdict == Verdict.INCONCLUSIVE for row in comparisons.comparisons)
+    tone = "error" if comparisons.exit_status() else "warning" if is_open or comparisons.earlier_slowdowns() else "good"
     return [*document, Paragraph(comparison_summary(comparisons), tone)]
 
 
@@ -43,29 +38,21 @@ def notice_paragraph(notice: Notice) -> Paragraph:
 
 def comparison_summary(comparisons: Comparisons) -> str:
     """One line, such as "Verdicts: 1 regressed, 4 unchanged."."""
-    counts = collections.Counter(comparison.verdict for comparison in sorted(comparisons.comparisons, key=_rank))
+    counts = collections.Counter(comparison.verdict for comparison in sorted(comparisons.comparisons, key=rank_of))
     parts = [f"{count} {verdict.replace('_', ' ')}" for verdict, count in counts.items()]
     return f"Verdicts: {', '.join(parts)}." if parts else "Nothing was compared."
 
 
 def comparison_tables(comparisons: Comparisons) -> dict[str, Table]:
     """Every figure, raw, for formats that hold only tables."""
-    fields = msgspec.structs.asdict
-    rows = comparisons.comparisons
-    tables: dict[str, list[dict[str, Cell]]] = {
-        "differences": [fields(difference) for difference in comparisons.differences],
-        "comparisons": [_raw_row(row) for row in rows],
-        "geometric_mean": [{"metric": name, "ratio": ratio} for name, ratio in comparisons.geometric_mean.items()],
-        "ops": [{"id": row.id, **_op_row(op)} for row in rows for op in row.ops],
-        "notices": [{"name": warning.code, "message": warning.message} for warning in comparisons.warnings],
+    rows, means = comparisons.comparisons, comparisons.geometric_mean
+    return {
+        "comparisons": raw_table("Verdicts", [_raw_row(row) for row in rows]),
+        "geometric_mean": raw_table("Means", [{"metric": name, "ratio": ratio} for name, ratio in means.items()]),
+        "differences": raw_table("Differences", [msgspec.structs.asdict(each) for each in comparisons.differences]),
+        "ops": raw_table("Ops", [{"id": row.id, **_op_row(op)} for row in rows for op in row.ops]),
+        "notices": notice_table(comparisons.warnings),
     }
-    order = ("comparisons", "geometric_mean", "differences", "ops", "notices")
-    return {name: raw_table(name, tables[name]) for name in order}
-
-
-def raw_table(title: str, rows: list[dict[str, Cell]]) -> Table:
-    keys = dict.fromkeys(key for row in rows for key in row)
-    return Table(title=title, columns=[Column(key=key, label=key) for key in keys], rows=rows)
 
 
 def difference_table(differences: list[Difference]) -> Table:
@@ -86,8 +73,8 @@ def verdict_table(comparisons: Comparisons) -> Table:
         notes.append(f"The intervals hold together with {confidence * 100:g}% confidence.")
     if len(shown) < len(everything):
         notes.append(f"Exact figures that are equal, not shown: {len(everything) - len(shown)}.")
-    rows = [_shown_row(row) for row in sorted(shown, key=_rank)]
-    counts = collections.Counter(row.metric for row in everything if row.ratio)
+    rows = [_shown_row(row) for row in sorted(shown, key=rank_of)]
+    counts = collections.Counter(row.metric for row in everything if row.interval)
     metrics_shown = {row.metric for row in shown}
     rows += [
         {"id": "geometric mean", "metric": metric, "ratio": ratio}
@@ -105,6 +92,11 @@ def verdict_table(comparisons: Comparisons) -> Table:
     return Table(title="Verdicts", columns=columns, rows=rows, note=" ".join(notes) or None)
 
 
+def explanations(rows: list[Comparison], diff_lines: int = DEFAULT_DIFF_LINES) -> Document:
+    found = {id: explanation(own, diff_lines) for id, own in by_benchmark(rows).items()}
+    return [block for id, details in found.items() if details for block in (Heading(id), *details)]
+
+
 def explanation(rows: list[Comparison], diff_lines: int = DEFAULT_DIFF_LINES) -> Document:
     """The messages, ops and HLO diff of one benchmark's comparisons."""
     metrics_by_message = collections.defaultdict(list)
@@ -113,15 +105,17 @@ def explanation(rows: list[Comparison], diff_lines: int = DEFAULT_DIFF_LINES) ->
             metrics_by_message[row.verdict, row.message].append(row.metric)
     document: Document = []
     for (verdict, message), metrics in metrics_by_message.items():
-        if verdict == "failed":
+        if verdict == Verdict.FAILED:
             document += [Paragraph("failed:", "error"), Verbatim(message)]
         else:
-            document.append(Paragraph(f"{', '.join(metrics)}: {message}", "error" if verdict in _BAD else "plain"))
+            document.append(
+                Paragraph(f"{', '.join(metrics)}: {message}", "error" if verdict in FAILING_VERDICTS else "plain")
+            )
     for row in rows:
         if cause := cause_of(row):
             document.append(Paragraph(cause.sentence))
         if row.ops:
-            document.append(op_change_table(row.ops, certain=row.verdict != "inconclusive"))
+            document.append(op_change_table(row.ops, certain=row.verdict != Verdict.INCONCLUSIVE))
         if row.hlo_diff == "":
             document.append(Paragraph("The optimized HLO is the same on both sides.", "quiet"))
         elif row.hlo_diff and diff_lines:
@@ -132,13 +126,7 @@ def explanation(rows: list[Comparison], diff_lines: int = DEFAULT_DIFF_LINES) ->
 
 
 def op_change_table(ops: list[OpChange], certain: bool = True) -> Table:
-    rows: list[dict[str, Cell]] = [
-        {
-            **_op_row(op),
-            "name": f"{op.name} and {op.alike - 1} like it" if op.alike else op.name,
-        }
-        for op in ops
-    ]
+    rows = [_op_row(op) | {"name": f"{op.name} and {op.alike - 1} like it" if op.alike else op.name} for op in ops]
     columns = [
         Column(key="name", label="op"),
         Column(key="change", label="change"),
@@ -149,7 +137,7 @@ def op_change_table(ops: list[OpChange], certain: bool = True) -> Table:
         Column(key="shape", label="shape"),
         Column(key="source", label="source"),
     ]
-    note = None if certain else "The verdict is open, so changes of time here may be noise."
+    note = None if certain else "The verdict is inconclusive, so changes of time here may be noise."
     return Table(title="Ops that changed", columns=columns, rows=rows, note=note)
 
 
@@ -177,7 +165,3 @@ def _raw_row(row: Comparison) -> dict[str, Cell]:
     low, high = row.interval or (None, None)
     keys = ("id", "metric", "verdict", "unit", "base", "head", "ratio", "confidence", "message")
     return {**{key: getattr(row, key) for key in keys}, "low": low, "high": high}
-
-
-def _rank(comparison: Comparison) -> int:
-    return _WORST_FIRST.index(comparison.verdict) if comparison.verdict in _WORST_FIRST else 0

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from xla_bench.results.model import Cell, Column, Table
+from xla_bench.results.model import Cell, Column, Notice, Table
 from xla_bench.system.text import printable
 from xla_bench.system.units import format_quantity
 
@@ -49,3 +49,13 @@ def cell_text(value: Cell, column: Column) -> str:
 
 def filled_columns(table: Table) -> list[Column]:
     return [column for column in table.columns if any(row.get(column.key) not in (None, "") for row in table.rows)]
+
+
+def raw_table(title: str, rows: list[dict[str, Cell]], *keys: str) -> Table:
+    """For formats that scripts read. Its columns are `keys`, or else those that the rows have."""
+    columns = keys or dict.fromkeys(key for row in rows for key in row)
+    return Table(title=title, columns=[Column(key=key, label=key) for key in columns], rows=rows)
+
+
+def notice_table(notices: list[Notice]) -> Table:
+    return raw_table("Notices", [{"name": each.code, "message": each.message} for each in notices], "name", "message")

@@ -1,49 +1,36 @@
-"""A report's subject in each format that is not a terminal's."""
+"""The formats of `xla-bench report`. A renderer is imported when it is used, so that --help stays quick."""
 
-from collections.abc import Callable
+import dataclasses
+import pkgutil
+from typing import TYPE_CHECKING
 
-from xla_bench.reports.action_benchmark import render_action_benchmark
-from xla_bench.reports.comparison import comparison_document, comparison_tables
-from xla_bench.reports.csv import render_csv
-from xla_bench.reports.document import Document
-from xla_bench.reports.junit import render_junit
-from xla_bench.reports.markdown import render_markdown
-from xla_bench.reports.result import for_people, result_document, result_tables
-from xla_bench.reports.xla_ci import render_xla_ci
-from xla_bench.results.model import Result, Table
-from xla_bench.results.store import to_json
-from xla_bench.system.errors import InputError
-from xla_bench.verdicts.subject import Subject
+if TYPE_CHECKING:
+    from xla_bench.verdicts.subject import Subject
 
 
-def render(subject: Subject, format: str, top: int) -> str:
-    renderers: dict[str, Callable[[], str]] = {
-        "json": lambda: to_json(subject.comparisons or subject.result),
-        "csv": lambda: render_csv(_tables(subject)),
-        "markdown": lambda: render_markdown(subject_document(subject, top)),
-        "junit": lambda: render_junit(subject),
-        "github_action_benchmark": lambda: render_action_benchmark(_result(subject), "lower"),
-        "github_action_benchmark_bigger": lambda: render_action_benchmark(_result(subject), "higher"),
-        "xla_ci": lambda: render_xla_ci(_result(subject)),
-    }
-    return renderers[format]()
+@dataclasses.dataclass(frozen=True)
+class Format:
+    renderer: str  # "module:function" in this folder, which takes the arguments of `render` after the first
+    suffixes: tuple[str, ...] = ()  # of an --output that chooses it
 
 
-def subject_document(subject: Subject, top: int) -> Document:
-    subject = for_people(subject)
-    return [
-        *(comparison_document(subject.comparisons) if subject.comparisons else []),
-        *(result_document(subject.result, top) if subject.result else []),
-    ]
+FORMATS = {
+    "table": Format("subject:as_text"),
+    "json": Format("subject:as_json", (".json",)),
+    "csv": Format("subject:as_csv", (".csv",)),
+    "markdown": Format("subject:as_markdown", (".md",)),
+    "html": Format("html.report:render_html", (".html", ".htm")),
+    "junit": Format("junit:render_junit", (".xml",)),
+    "github_action_benchmark": Format("action_benchmark:render_smaller_is_better"),
+    "github_action_benchmark_bigger": Format("action_benchmark:render_bigger_is_better"),
+    "xla_ci": Format("xla_ci:render_xla_ci"),
+}
 
 
-def _tables(subject: Subject) -> dict[str, Table]:
-    verdicts = comparison_tables(subject.comparisons) if subject.comparisons else {}
-    figures = result_tables(subject.result) if subject.result else {}
-    return verdicts | {f"head_{name}" if verdicts else name: table for name, table in figures.items()}
+def format_for(suffix: str) -> str:
+    return next((name for name, format in FORMATS.items() if suffix.lower() in format.suffixes), "table")
 
 
-def _result(subject: Subject) -> Result:
-    if subject.result is None:
-        raise InputError("this format holds a run's figures, and a comparison has only verdicts.", "Name the result.")
-    return subject.result
+def render(format: str, subject: "Subject", top: int | None = None) -> str:
+    """`top` is the rows of each table: 0 for all, and None for the format's own choice."""
+    return str(pkgutil.resolve_name(f"{__package__}.{FORMATS[format].renderer}")(subject, top))

@@ -1,37 +1,33 @@
 """JUnit XML: a test case for each benchmark. A regression is a failure, and a benchmark that did not run an error."""
 
-import collections
 import re
 from xml.etree import ElementTree
 
 from xla_bench.results.comparison import Comparison
+from xla_bench.results.enums import Status, Verdict
 from xla_bench.results.metrics import MAIN_TIMES
 from xla_bench.results.model import Benchmark
 from xla_bench.system.text import printable
 from xla_bench.system.units import format_quantity
-from xla_bench.verdicts.outcome import Problem, describe_with_cause, outcome_of
+from xla_bench.verdicts.outcome import Problem, by_benchmark, describe_with_cause, outcome_of
 from xla_bench.verdicts.subject import Subject
 
 _SUITE = "xla-bench"
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def render_junit(subject: Subject) -> str:
+def render_junit(subject: Subject, _top: int | None = None) -> str:
     outcome = outcome_of(subject)
     benchmarks = {benchmark.id: benchmark for benchmark in subject.benchmarks}
-    verdicts: dict[str, list[Comparison]] = collections.defaultdict(list)
-    problems: dict[str, list[Problem]] = collections.defaultdict(list)
-    for row in subject.comparisons.comparisons if subject.comparisons else ():
-        verdicts[row.id].append(row)
-    for problem in outcome.problems:
-        problems[problem.id].append(problem)
+    verdicts = by_benchmark(subject.comparisons.comparisons if subject.comparisons else ())
 
     root = ElementTree.Element("testsuites")
     suite = _add(root, "testsuite", name=_SUITE)
     if subject.result:
         suite.set("timestamp", _legal(subject.result.created.removesuffix("Z")))
     for id in dict.fromkeys([*benchmarks, *verdicts]):
-        _add_case(suite, id, benchmarks.get(id), verdicts[id], problems[id])
+        problems = [problem for problem in outcome.problems if problem.id == id]
+        _add_case(suite, id, benchmarks.get(id), verdicts.get(id, []), problems)
     interrupted = subject.result is not None and not subject.result.complete
     compared_nothing = subject.comparisons is not None and not subject.comparisons.comparisons
     if interrupted or compared_nothing or (outcome.tone == "error" and not outcome.problems):
@@ -60,9 +56,9 @@ def _add_case(
     if problems:
         worst = problems[0]
         text = (benchmark and benchmark.error) or "\n".join(problem.detail for problem in problems)
-        tag = "error" if worst.kind in ("failed", "missing") else "failure"
+        tag = "error" if worst.kind in (Verdict.FAILED, Verdict.MISSING) else "failure"
         _add(case, tag, type=worst.kind, message=worst.detail).text = _legal(text)
-    elif benchmark and benchmark.status == "skipped":
+    elif benchmark and benchmark.status == Status.SKIPPED:
         _add(case, "skipped", message=benchmark.error or "")
     lines = [
         *(f"{row.verdict}: {describe_with_cause(row)}" for row in rows),

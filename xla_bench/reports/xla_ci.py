@@ -3,9 +3,11 @@
 import os
 import re
 
+from xla_bench.results.enums import Status
 from xla_bench.results.model import Benchmark, Result
 from xla_bench.results.store import to_json
 from xla_bench.system.errors import InputError
+from xla_bench.verdicts.subject import Subject
 
 _GPU_BACKENDS = ("cuda", "rocm", "gpu")
 _GPU_NAMES = {
@@ -18,7 +20,8 @@ _UNITS = {"s": (1e3, "ms"), "B": (2**-30, "GB")}
 _CARD = re.compile(r"\b(?:MI|GB|GH|[ABHLTV])\d+[A-Z]?\b")
 
 
-def render_xla_ci(result: Result) -> str:
+def render_xla_ci(subject: Subject, _top: int | None) -> str:
+    result = subject.require_result()
     if len(result.benchmarks) != 1:
         example = f"--benchmark={result.benchmarks[0].id}" if result.benchmarks else "--benchmark=ID"
         raise InputError(
@@ -36,7 +39,7 @@ def render_xla_ci(result: Result) -> str:
             "benchmark_name": benchmark.name,
             "config_id": benchmark.id,
             "hardware_category": _hardware_category(result, benchmark),
-            "run_status": "SUCCESS" if benchmark.status == "ok" else "FAILURE",
+            "run_status": "SUCCESS" if benchmark.status == Status.OK else "FAILURE",
             "error_message": benchmark.error or "",
             "commit_sha": result.revision.commit if result.revision else os.environ.get("GITHUB_SHA", ""),
             "workflow_run_id": os.environ.get("GITHUB_RUN_ID", ""),

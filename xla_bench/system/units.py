@@ -41,6 +41,10 @@ def format_change(ratio: float) -> str:
     return f"{change:+.1g}%" if 0 < abs(change) < 0.05 else f"{change:+,.1f}%"
 
 
+def format_count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def _scaled(value: float, scales: tuple[tuple[float, str], ...]) -> str:
     # 0.9995 rounds up to the next scale at three digits.
     scale, suffix = next((entry for entry in scales if abs(value) >= entry[0] * 0.9995), scales[-1])

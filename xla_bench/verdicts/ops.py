@@ -10,6 +10,8 @@ import msgspec
 
 from xla_bench.hlo.text import without_numbering
 from xla_bench.results.comparison import OpChange
+from xla_bench.results.enums import Kind
+from xla_bench.results.figures import executions
 from xla_bench.results.model import Benchmark, Op
 
 MAX_CHANGES = 10
@@ -53,8 +55,8 @@ def op_changes(base: Benchmark, head: Benchmark, slower: bool = True) -> list[Op
     if not base.ops or not head.ops:
         return []
     base, head = _undistorted(base), _undistorted(head)
-    base_executions, head_executions = _executions(base), _executions(head)
-    if base.kind == head.kind == "analyze":
+    base_executions, head_executions = executions(base), executions(head)
+    if base.kind == head.kind == Kind.ANALYZE:
         head_executions = (base.profiled_runs or 1) * work_ratio(base, head) * (head.setup.device_count or 1)
     total = max(_self_time(base.ops) / base_executions, _self_time(head.ops) / head_executions)
     changes = list(_changes(match_ops(base.ops, head.ops), base_executions, head_executions, total))
@@ -102,7 +104,7 @@ def _undistorted(benchmark: Benchmark) -> Benchmark:
     """Where the profiler slowed a run, only the ops' shares hold. They are given the time of a run without it."""
     if not benchmark.profiled_runs or all(notice.code != "profile_distorted" for notice in benchmark.warnings):
         return benchmark
-    profiled = _self_time(benchmark.ops) / _executions(benchmark) + (benchmark.time_outside_ops or 0.0)
+    profiled = _self_time(benchmark.ops) / executions(benchmark) + (benchmark.time_outside_ops or 0.0)
     timed = benchmark.metrics.get("wall_time")
     if not timed or profiled <= timed.value:
         return benchmark
@@ -168,10 +170,6 @@ def _grouped(ops: Iterable[Op], key: Callable[[Op], Hashable]) -> dict[Hashable,
 
 def _alike(ops: Iterable[Op]) -> Iterable[list[Op]]:
     return _grouped(ops, lambda op: (op.fingerprint or without_numbering(op.name), op.shape, op.source)).values()
-
-
-def _executions(benchmark: Benchmark) -> float:
-    return (benchmark.profiled_runs or 1) * (benchmark.setup.device_count or 1)
 
 
 def _self_time(ops: Iterable[Op]) -> float:

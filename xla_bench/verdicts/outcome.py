@@ -8,7 +8,7 @@ from xla_bench.results.comparison import Comparison, Comparisons
 from xla_bench.results.enums import FAILING_VERDICTS, Kind, Status, Verdict, is_failure
 from xla_bench.results.metrics import MAIN_TIMES, label_of
 from xla_bench.results.model import Benchmark
-from xla_bench.system.units import format_change, format_quantity
+from xla_bench.system.units import format_change, format_count, format_quantity
 from xla_bench.verdicts.causes import cause_of
 from xla_bench.verdicts.subject import Subject
 
@@ -44,7 +44,10 @@ def _outcome(subject: Subject) -> Outcome:
     problems = _problems(subject)
     counts = {kind: len({problem.id for problem in problems if problem.kind == kind}) for kind in Verdict}
     parts = [(n, "gave wrong outputs" if kind == Verdict.WRONG_OUTPUT else kind) for kind, n in counts.items() if n]
-    phrases = [f"{_benchmarks(count) if place == 0 else count} {verb}" for place, (count, verb) in enumerate(parts)]
+    phrases = [
+        f"{format_count(count, 'benchmark') if place == 0 else count} {verb}"
+        for place, (count, verb) in enumerate(parts)
+    ]
     if subject.result and not subject.result.complete:
         phrases.append("the run was interrupted")
     if phrases:
@@ -57,9 +60,9 @@ def _outcome(subject: Subject) -> Outcome:
     kinds = {benchmark.kind for benchmark in subject.benchmarks}
     skipped = len(subject.benchmarks) - ran
     if kinds == {Kind.ANALYZE}:
-        return Outcome("good", f"{ran:,} trace{'' if ran == 1 else 's'} analyzed")
+        return Outcome("good", f"{format_count(ran, 'trace')} analyzed")
     verb = "compiled" if kinds == {Kind.COMPILE} else "ran"
-    return Outcome("good", f"{_benchmarks(ran)} {verb}" + (f", {skipped:,} skipped" if skipped else ""))
+    return Outcome("good", f"{format_count(ran, 'benchmark')} {verb}" + (f", {skipped:,} skipped" if skipped else ""))
 
 
 def describe_change(row: Comparison) -> str:
@@ -81,7 +84,7 @@ def describe_with_cause(row: Comparison) -> str:
 
 def worst_first(rows: Iterable[Comparison]) -> list[Comparison]:
     """By verdict, and within one by the size of the change."""
-    return sorted(rows, key=lambda row: (_rank(row.verdict), -abs(math.log(row.ratio)) if row.ratio else -math.inf))
+    return sorted(rows, key=lambda row: (rank_of(row), -abs(math.log(row.ratio)) if row.ratio else -math.inf))
 
 
 def by_benchmark(rows: Iterable[Comparison]) -> dict[str, list[Comparison]]:
@@ -100,9 +103,9 @@ def overall_verdict(head: Benchmark | None, rows: list[Comparison]) -> str | Non
     return worst_first(decisive or rows)[0].verdict if rows else None
 
 
-def _rank(verdict: str) -> int:
+def rank_of(row: Comparison) -> int:
     """A verdict from a later release comes after those that fail."""
-    return _RANKS.get(verdict, len(FAILING_VERDICTS))
+    return _RANKS.get(row.verdict, len(FAILING_VERDICTS))
 
 
 def _outcome_without_problems(found: Comparisons) -> Outcome:
@@ -110,11 +113,10 @@ def _outcome_without_problems(found: Comparisons) -> Outcome:
         return Outcome("warning", "Nothing was compared")
     improved = len({row.id for row in rows if row.verdict == Verdict.IMPROVED})
     open_rows = [row for row in rows if row.verdict not in (Verdict.IMPROVED, Verdict.UNCHANGED)]
-    gain = f", {_benchmarks(improved)} improved" if improved else ""
+    gain = f", {format_count(improved, 'benchmark')} improved" if improved else ""
     if count := len(found.earlier_slowdowns()):
-        return Outcome(
-            "warning", f"No new regression, but an earlier slowdown still stands in {_benchmarks(count)}{gain}"
-        )
+        where = format_count(count, "benchmark")
+        return Outcome("warning", f"No new regression, but an earlier slowdown still stands in {where}{gain}")
     if not open_rows:
         return Outcome("good", f"No regression{gain}")
     if any(row.metric in MAIN_TIMES for row in open_rows) or len(open_rows) == len(rows):
@@ -136,7 +138,7 @@ def _problems(subject: Subject) -> list[Problem]:
         for row in worst_first(rows)
         if not (row.verdict == Verdict.FAILED and row.id in broken)
     ]
-    return sorted([*judged, *broken.values()], key=lambda problem: _rank(problem.kind))
+    return sorted([*judged, *broken.values()], key=lambda problem: _RANKS[problem.kind])
 
 
 def _detail(row: Comparison) -> str:
@@ -150,7 +152,3 @@ def _detail(row: Comparison) -> str:
 def _first_line(message: str) -> str:
     line = message.strip().partition("\n")[0]
     return line if len(line) <= _MAX_DETAIL else line[:_MAX_DETAIL] + "…"
-
-
-def _benchmarks(count: int) -> str:
-    return f"{count:,} benchmark{'' if count == 1 else 's'}"

@@ -27,6 +27,11 @@ class Subject:
     def benchmarks(self) -> list[Benchmark]:
         return self.result.benchmarks if self.result else []
 
+    def require_result(self) -> Result:
+        if self.result is None:
+            raise InputError("this needs a run's figures, and a comparison has only verdicts.", "Name the result.")
+        return self.result
+
     def judged(
         self,
         baseline: Baseline | None,
@@ -35,9 +40,8 @@ class Subject:
         by_order: bool = False,
     ) -> "Subject":
         """With new verdicts, by the criteria that the result was run with, unless `flags` override them."""
-        assert self.result
-        criteria = self.result.criteria.overridden_by(flags or Criteria())
-        found = judge(self.result, baseline, criteria, self.folder, by_order)
+        result = self.require_result()
+        found = judge(result, baseline, result.criteria.overridden_by(flags or Criteria()), self.folder, by_order)
         base = (baseline.result, baseline.folder) if baseline else (None, None)
         return Subject(self.result, self.folder, found and replace(found, command=list(command)), *base)
 
