@@ -148,7 +148,7 @@ def test_an_event_with_thousands_of_stats_is_read():
 
 
 def test_the_profilers_own_events_never_take_the_slow_road(corpus, monkeypatch):
-    monkeypatch.setattr(decode._Decoder, "_read_with_protobuf", lambda *_: pytest.fail("an event went to protobuf"))
+    monkeypatch.setattr(decode._Chunk, "_read_with_protobuf", lambda *_: pytest.fail("an event went to protobuf"))
     for path in (corpus / "traces").glob("*.xplane.pb"):
         assert load_trace([path]).hosts
 

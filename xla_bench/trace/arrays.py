@@ -1,14 +1,19 @@
 """Grouping whole numbers, in time that grows no faster than their count."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Ints = NDArray[np.signedinteger[Any]]
 Words = NDArray[np.uint64]
+Octets = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
+
+Part = TypeVar("Part")
+Outcome = TypeVar("Outcome")
 
 ABSENT = np.iinfo(np.int64).min
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -18,6 +23,8 @@ def factorize(columns: Sequence[NDArray[Any]]) -> tuple[Ints, Ints]:
     """A code for each row, equal where the rows are equal, and for each code the index of one of its rows."""
     count = len(columns[0])
     columns = [column for column in columns if (column != column[:1]).any()]
+    if len(columns) == 1 and int(columns[0].max()) - int(least := columns[0].min()) < 4 * count:
+        return _factorize_dense((columns[0] - least).astype(np.int64))
     hashes = np.zeros(count, np.uint64)
     for column in columns:
         hashes += column.view(np.uint64) if column.itemsize == 8 else column.astype(np.uint64)
@@ -40,6 +47,13 @@ def factorize(columns: Sequence[NDArray[Any]]) -> tuple[Ints, Ints]:
     examples = np.flatnonzero(leaders == rows)
     rows[examples] = np.arange(len(examples))
     return rows.take(leaders), examples
+
+
+def _factorize_dense(values: Ints) -> tuple[Ints, Ints]:
+    table = np.full(values.max() + 1, -1, np.int32)
+    table[values] = np.arange(len(values), dtype=np.int32)
+    present = table >= 0
+    return (np.cumsum(present, dtype=np.int32) - 1).take(values), table[present].astype(np.int64)
 
 
 def changes(values: NDArray[Any]) -> Mask:
@@ -67,6 +81,14 @@ def sums(codes: Ints, values: Ints, size: int) -> Ints:
     totals = np.zeros(size, np.int64)
     np.add.at(totals, codes, values)
     return totals
+
+
+def in_threads(work: Callable[[Part], Outcome], parts: Sequence[Part]) -> list[Outcome]:
+    """For work that is nearly all numpy's, which lets other threads run."""
+    if len(parts) < 2:
+        return list(map(work, parts))
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(work, parts))
 
 
 def joined(parts: Sequence[Ints]) -> Ints:

@@ -1,10 +1,11 @@
 """Protobuf's wire format, read in place: one field at a time, or at many positions at once."""
 
 import mmap
+from collections.abc import Iterator
 
 import numpy as np
 
-from xla_bench.trace.arrays import Ints, Words
+from xla_bench.trace.arrays import Ints, Octets, Words
 
 Data = bytes | mmap.mmap
 
@@ -61,51 +62,70 @@ class Wire:
                 raise DamagedError
         raise CutShortError(at + 1)
 
-    def split(self, start: int, end: int, wanted_tag: int) -> tuple[list[tuple[int, int]], bytes]:
+    def fields(self, at: int, stop: int, end: int) -> Iterator[tuple[int, int, int]]:
+        """As `field`, for each field that begins before `stop`."""
+        data = self.data
+        while at < stop:
+            tag = data[at]
+            # The commonest kind, a short message or text, is worth a short cut.
+            if tag & 0x87 == 2 < tag and at + 1 < end and (length := data[at + 1]) < 0x80 and at + 2 + length <= end:
+                yield tag, at + 2, (at := at + 2 + length)
+            else:
+                tag, start, at = self.field(at, end)
+                yield tag, start, at
+
+    def split(self, at: int, end: int, wanted_tag: int) -> tuple[list[tuple[int, int]], bytes]:
         """Where a message's fields with one tag lie, and the message without them."""
-        found, rest = [], []
-        kept_from = at = start
-        while at < end:
-            tag, value_start, stop = self.field(at, end)
+        found, rest = [], bytearray()
+        kept_from = at
+        for tag, start, stop in self.fields(at, end, end):
             if tag == wanted_tag:
-                found.append((value_start, stop))
-                rest.append(self.data[kept_from:at])
+                found.append((start, stop))
+                rest += self.data[kept_from:at]
                 kept_from = stop
             at = stop
-        return found, b"".join([*rest, self.data[kept_from:end]])
+        return found, bytes(rest) + self.data[kept_from:end]
 
-    def varints(self, at: Ints) -> tuple[Words, Ints]:
-        """The varint at each position, and its size: 11 where it does not end."""
-        if len(at) and min(self.data[at[0]], self.data[at[0] + 1]) < 0x80 and (short := self._short_varints(at)):
+    def word_columns(self, at: Ints, count: int) -> Words:
+        """The first word at each position, then the second, and so on. A wide gather costs as much as a narrow one."""
+        runs = np.ndarray((len(self.data) - 8 * count + 1,), f"V{8 * count}", self.data, strides=(1,))
+        return runs[at].view("<u8").reshape(-1, count).T.copy()
+
+    def varints(self, at: Ints, skip: int = 0) -> tuple[Words, Octets]:
+        """The varint `skip` bytes after each position, and its size: 11 where it does not end."""
+        octets = self.octets[skip:]
+        if len(at) and min(octets[at[0]], octets[at[0] + 1]) < 0x80 and (short := _short_varints(octets, at)):
             return short
-        words = self.words[at]
+        words = self.words[skip:][at]
         stops = ~words
         stops &= _HIGH_BITS
-        own_bits = stops ^ (stops - _ONE)
-        sizes = (np.bitwise_count(own_bits) >> 3).astype(np.int64)
-        words &= own_bits
+        scratch = stops - _ONE
+        scratch ^= stops
+        sizes = np.bitwise_count(scratch) >> 3
+        words &= scratch
         longest = sizes.max(initial=0)
         # Squeezes out the continuation bits: within pairs of bytes, then fours, then all eight.
         for shift, mask in ((1, 0x007F007F007F007F), (2, 0x00003FFF00003FFF), (4, 0x000000000FFFFFFF)):
             if longest > shift:
-                upper = words >> np.uint64(shift)
-                upper &= np.uint64(mask << 7 * shift)
+                np.right_shift(words, np.uint64(shift), out=scratch)
+                scratch &= np.uint64(mask << 7 * shift)
                 words &= np.uint64(mask)
-                words |= upper
-        if longest == 8 and len(long := np.flatnonzero(stops == 0)):
-            ninth, tenth = self.octets[at[long] + 8], self.octets[at[long] + 9]
+                words |= scratch
+        if longest == 8 and len(long := (stops == 0).nonzero()[0]):
+            ninth, tenth = octets[8:].take(at := at.take(long)), octets[9:].take(at)
             continues = ninth >= 0x80
             words[long] |= ((ninth & 0x7F) | (tenth * continues) << 7).astype(np.uint64) << np.uint64(56)
-            sizes[long] = 9 + continues + (continues & (tenth >= 0x80))
+            sizes[long] = np.uint8(9) + continues + (continues & (tenth >= 0x80))
         return words, sizes
 
-    def _short_varints(self, at: Ints) -> tuple[Words, Ints] | None:
-        """None unless all fit in two bytes. Single bytes are much cheaper to gather than unaligned words."""
-        first = self.octets.take(at)
-        if first.max() < 0x80:
-            return first.astype(np.uint64), np.ones(len(at), np.int64)
-        continues = first >> 7
-        second = self.octets[1:].take(at) * continues
-        if second.max() >= 0x80:
-            return None
-        return (second.astype(np.uint16) << 7 | first & 0x7F).astype(np.uint64), (continues + 1).astype(np.int64)
+
+def _short_varints(octets: Octets, at: Ints) -> tuple[Words, Octets] | None:
+    """None unless all fit in two bytes. Single bytes are much cheaper to gather than unaligned words."""
+    first = octets.take(at)
+    if first.max() < 0x80:
+        return first.astype(np.uint64), np.ones(len(at), np.uint8)
+    continues = first >> 7
+    second = octets[1:].take(at) * continues
+    if second.max() >= 0x80:
+        return None
+    return (second.astype(np.uint16) << 7 | first & 0x7F).astype(np.uint64), continues + 1

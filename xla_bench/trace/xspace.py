@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import functools
+import itertools
 import mmap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,7 +15,7 @@ from xla_bench.system.errors import InputError
 from xla_bench.system.files import read_input
 from xla_bench.system.protos import text_of
 from xla_bench.trace.arrays import Ints, joined
-from xla_bench.trace.boundaries import split_line
+from xla_bench.trace.boundaries import EVENT_TAG, EventFinder
 from xla_bench.trace.decode import EventColumns, StatValue, decode_events, stat_values
 from xla_bench.trace.foreign import damaged_error, refuse_foreign
 from xla_bench.trace.schema import XSPACE
@@ -22,15 +24,42 @@ from xla_bench.trace.wire import DamagedError, Data, Wire
 # Twice what protobuf can write as one message.
 SIZE_LIMIT = 4 * 2**30
 _LARGE_BYTES = 2**21
-_PLANE_TAG, _LINE_TAG = 0x0A, 0x1A
+_PLANE_TAG, _NAME_TAG, _LINE_TAG = 0x0A, 0x12, 0x1A
 
 
-@dataclasses.dataclass(frozen=True)
 class Line:
-    name: str
-    display_name: str
-    timestamp_ns: int
-    starts: Ints  # where each event's length lies in the file
+    """Only its name is read until more is asked for, because many lines are derived from others and never needed."""
+
+    def __init__(self, finder: EventFinder, start: int, end: int) -> None:
+        self._finder, self._start, self._end = finder, start, end
+
+    @functools.cached_property
+    def name(self) -> str:
+        fields = self._finder.wire.fields(self._start, self._end, self._end)
+        leading = itertools.takewhile(lambda field: field[0] != EVENT_TAG, fields)
+        names = [self._finder.wire.data[start:stop] for tag, start, stop in leading if tag == _NAME_TAG]
+        return text_of(names[-1] if names else self._header.name)
+
+    @property
+    def display_name(self) -> str:
+        return text_of(self._header.display_name) or self.name
+
+    @property
+    def timestamp_ns(self) -> int:
+        return int(self._header.timestamp_ns)
+
+    @property
+    def starts(self) -> Ints:
+        """Where each event's length lies in the file."""
+        return self._parts[0]
+
+    @functools.cached_property
+    def _header(self) -> Any:
+        return XSPACE.parse("LineHeader", self._parts[1])
+
+    @functools.cached_property
+    def _parts(self) -> tuple[Ints, bytes]:
+        return self._finder.split_line(self._start, self._end)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,7 +103,7 @@ class XSpace:
 @contextlib.contextmanager
 def open_xspace(path: Path) -> Iterator[XSpace]:
     """Damage that shows only when the block decodes events is reported as that of the file too."""
-    data = _read_large(path) or read_input(path, SIZE_LIMIT)
+    data = _map_large(path) or read_input(path, SIZE_LIMIT)
     refuse_foreign(path, data)
     try:
         space = parse_xspace(data)
@@ -85,48 +114,35 @@ def open_xspace(path: Path) -> Iterator[XSpace]:
         raise damaged_error(path, data) from None
 
 
-def _read_large(path: Path) -> Data | None:
-    """A large plain trace, in huge pages: faulting in small ones takes longer than the reading itself."""
-    with contextlib.suppress(OSError, AttributeError, ValueError):
-        if _LARGE_BYTES <= (size := path.stat().st_size) <= SIZE_LIMIT:
-            memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
-            memory.madvise(mmap.MADV_HUGEPAGE)
+def _map_large(path: Path) -> Data | None:
+    """A large plain trace is mapped, which spares copying it."""
+    with contextlib.suppress(OSError, ValueError):
+        if _LARGE_BYTES <= path.stat().st_size <= SIZE_LIMIT:
             with path.open("rb") as stream:
-                if stream.peek(1)[:1] == bytes([_PLANE_TAG]) and stream.readinto(memory) == size:
-                    return memory
+                if stream.read(1) == bytes([_PLANE_TAG]):
+                    return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
     return None
 
 
 def parse_xspace(data: Data) -> XSpace:
-    wire = Wire(data)
-    planes, rest = wire.split(0, len(data), _PLANE_TAG)
+    finder = EventFinder(Wire(data))
+    planes, rest = finder.wire.split(0, len(data), _PLANE_TAG)
     header = XSPACE.parse("SpaceHeader", rest)
     errors, warnings, hostnames = (
         list(map(text_of, texts)) for texts in (header.errors, header.warnings, header.hostnames)
     )
-    return XSpace([_plane(wire, *bounds) for bounds in planes], errors, warnings, hostnames)
+    return XSpace([_plane(finder, *bounds) for bounds in planes], errors, warnings, hostnames)
 
 
-def _plane(wire: Wire, start: int, end: int) -> Plane:
-    lines, rest = wire.split(start, end, _LINE_TAG)
+def _plane(finder: EventFinder, start: int, end: int) -> Plane:
+    lines, rest = finder.wire.split(start, end, _LINE_TAG)
     header = XSPACE.parse("PlaneHeader", rest)
     stat_names = {entry.key: text_of(entry.value.name) for entry in header.stat_metadata}
     return Plane(
         name=text_of(header.name),
-        lines=[_line(wire, *bounds) for bounds in lines],
+        lines=[Line(finder, *bounds) for bounds in lines],
         stats=stat_values(header.stats, stat_names),
         stat_names=stat_names,
         raw_metadata={entry.key: entry.value for entry in header.event_metadata},
-        wire=wire,
-    )
-
-
-def _line(wire: Wire, start: int, end: int) -> Line:
-    starts, rest = split_line(wire, start, end)
-    header = XSPACE.parse("LineHeader", rest)
-    return Line(
-        name=text_of(header.name),
-        display_name=text_of(header.display_name or header.name),
-        timestamp_ns=header.timestamp_ns,
-        starts=starts,
+        wire=finder.wire,
     )
