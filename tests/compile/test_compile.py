@@ -8,7 +8,8 @@ from google.protobuf import text_format
 
 from tests import support
 from tests.running import ADD, HLO
-from xla_bench.devices.targets import find_target
+from xla_bench.devices.device_specs import SPECS
+from xla_bench.devices.targets import TARGET_NAMES, find_target
 from xla_bench.installs import has_extra
 from xla_bench.toolchain.rocm import find_rocm
 
@@ -51,6 +52,20 @@ def test_the_first_module_has_its_known_figures_on_an_h100(compile_for, tmp_path
     assert re.search(r"an estimate.* 143 µs", notices(benchmark)["roofline_estimate"])  # 480 MB at 3,352 GB/s
     assert ".target sm_90a" in (tmp_path / "out" / benchmark["artifacts"]["ptx"]).read_text()
     assert "is_scheduled=true" in (tmp_path / "out" / benchmark["artifacts"]["optimized_hlo"]).read_text()
+
+
+@pytest.mark.jaxlib
+def test_an_l4_is_compiled_for_its_minor_compute_capability(compile_for, tmp_path):
+    (tmp_path / "m.hlo").write_text(ADD)
+    (benchmark,) = compile_for("m.hlo", "--target=l4", "--output_dir=out")
+    assert ".target sm_89\n" in (tmp_path / "out" / benchmark["artifacts"]["ptx"]).read_text()
+    assert "of 23.7 GB" in notices(benchmark)["fits"]
+
+
+@pytest.mark.parametrize("name", [name for name in TARGET_NAMES if find_target(name).backend == "cuda"])
+def test_a_target_has_the_compute_capability_of_its_card(name):
+    major, minor = re.search(r"major: (\d+) minor: (\d+)", find_target(name).description).groups()
+    assert f"sm_{major}{minor}" == SPECS[find_target(name).spec_key].architecture
 
 
 @pytest.mark.parametrize(
@@ -137,7 +152,7 @@ def test_our_descriptions_have_the_figures_of_xlas_own(corpus, name, file):
             found.append(tokenizer.token)
             tokenizer.NextToken()
         pairs = [(key, value) for key, colon, value in zip(found, found[1:], found[2:], strict=False) if colon == ":"]
-        return sorted((key, float(value)) for key, value in pairs if value[0].isdigit())
+        return sorted((key, float(value)) for key, value in pairs if value[0].isdigit() and value != "0")
 
     ours, theirs = figures(find_target(name).description), figures((corpus / f"targets/{file}.txtpb").read_text())
     shared = {key for key, _ in ours} & {key for key, _ in theirs}

@@ -12,6 +12,7 @@ from xla_bench import InputError
 from xla_bench.devices import visibility
 from xla_bench.devices.gpu_state import processes_on
 from xla_bench.devices.gpus import Device
+from xla_bench.engines.accelerators import bytes_to_clear_cache
 from xla_bench.jobs.job import Job, JobFiles, Runtime, Sampling
 from xla_bench.measure.gpu_monitor import states_under_load, with_gpu_states
 from xla_bench.measure.measurement import Measurement, sampled_metric
@@ -118,6 +119,9 @@ def test_hidden_ops_come_from_a_second_labelled_run_that_leaves_the_times_alone(
 
 
 def test_clearing_the_cache_is_in_neither_the_ops_nor_the_memory(tmp_path):
-    ran = run_module(tmp_path, ADD, "--cold_cache", "--backend=cpu", profile=True)
+    ran = run_module(tmp_path, ADD.replace("2,3", "2500,4000"), "--cold_cache", "--backend=cpu", profile=True)
     assert ran.benchmark["setup"]["cold_cache"] and len(ran.benchmark["ops"]) == 1
-    assert ran.metrics.get("peak_memory", 0) < 16e6
+    # The cache was cleared, by a reduction over a buffer far larger than the tolerance below.
+    assert b"reduce" in next(tmp_path.rglob("*.xplane.pb")).read_bytes()
+    assert bytes_to_clear_cache("cpu") > 4 * 16e6
+    assert ran.metrics["peak_memory"] == pytest.approx(80e6, abs=16e6)  # the argument and the output

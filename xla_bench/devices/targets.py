@@ -37,12 +37,19 @@ class _Nvidia:
     lanes: int  # f32 units in each core
     half_rate: int  # 16-bit operations that a lane does in a clock
     matrix_rate: int  # 16-bit multiply-adds that each of a core's four matrix units does in a clock
-    matrix_f64_rate: int
+    matrix_f64_rate: int  # 0 if they have no f64
+    links: int = 18  # NVLink's
+    f64_lanes: int = 64
+    threads: int = 2048  # that a core can hold
+    blocks: int = 32
 
 
+_A100 = _Nvidia("A100-SXM4-80GB", 85_100_068_864, 2_039_040_000_000, 40 * _MIB, 164, 1.41, 1.41, 64, 2, 256, 16)
+_L4 = _Nvidia("L4", 23_659_151_360, 300_048_000_000, 48 * _MIB, 100, 2.04, 2.04, 128, 1, 128, 0)
 _H100 = _Nvidia("H100 80GB HBM3", 84_942_979_072, 3_352_320_000_000, 50 * _MIB, 228, 1.98, 1.8295201, 128, 2, 512, 32)
 _NVIDIA = {
-    "a100": _Nvidia("A100-SXM4-80GB", 85_100_068_864, 2_039_040_000_000, 40 * _MIB, 164, 1.41, 1.41, 64, 2, 256, 16),
+    "a100": dataclasses.replace(_A100, links=12, f64_lanes=32),
+    "l4": dataclasses.replace(_L4, links=0, f64_lanes=2, threads=1536, blocks=24),
     "h100": _H100,
     "h200": dataclasses.replace(_H100, product="H200 141GB HBM3e", memory=151_397_597_184, bandwidth=4_800_000_000_000),
     "b200": _Nvidia("B200", 191_514_411_008, 7_672_320_000_000, 132_644_864, 228, 1.965, 1.8353101, 128, 1, 1024, 16),
@@ -83,20 +90,20 @@ def _described(name: str, description: str, origin: str) -> Target:
 
 def _nvidia_description(key: str) -> str:
     gpu, spec = _NVIDIA[key], SPECS[key]
-    major = int(spec.architecture.removeprefix("sm_")) // 10
+    capability = major, minor = divmod(int(spec.architecture.removeprefix("sm_")), 10)
     scalar = {
         **dict.fromkeys((_S32, _U32), (gpu.ghz, 64, 1)),
         **dict.fromkeys((_F16, _BF16), (gpu.ghz, gpu.lanes, gpu.half_rate)),
         _F32: (gpu.ghz, gpu.lanes, 1),
-        _F64: (gpu.ghz, gpu.lanes // 2, 1),
+        _F64: (gpu.ghz, gpu.f64_lanes, 1),
     }
     speeds = {_F32: 0.5, _F16: 1, _BF16: 1, _S8: 2, _U8: 2}
-    speeds |= dict.fromkeys(_F8_AND_F6 if major >= 9 else (), 2) | ({_F4: 4} if major >= 10 else {})
+    speeds |= dict.fromkeys(_F8_AND_F6 if capability >= (8, 9) else (), 2) | ({_F4: 4} if major >= 10 else {})
     matrix = {element: (gpu.matrix_ghz, 4, int(speed * gpu.matrix_rate)) for element, speed in speeds.items()}
-    matrix[_F64] = (gpu.ghz, 4, gpu.matrix_f64_rate)
+    matrix |= {_F64: (gpu.ghz, 4, gpu.matrix_f64_rate)} if gpu.matrix_f64_rate else {}
     features = "ACCELERATED_FEATURES" if major >= 9 else "NONE"
     fields = {
-        "cuda_compute_capability": f"{{ major: {major} feature_extension: {features} }}",
+        "cuda_compute_capability": f"{{ major: {major} minor: {minor} feature_extension: {features} }}",
         "threads_per_warp": 32,
         "block_dim_limit_y": 65_535,
         "block_dim_limit_z": 65_535,
@@ -107,7 +114,8 @@ def _nvidia_description(key: str) -> str:
         "shared_memory_per_block_optin": (gpu.shared_kib - 1) << 10,
         "shared_memory_per_core": gpu.shared_kib << 10,
         "reserved_shared_memory_per_block": 1024,
-        "max_blocks_per_multiprocessor": 32,
+        "max_blocks_per_multiprocessor": gpu.blocks,
+        "threads_per_core_limit": gpu.threads,
         "registers_per_core_limit": 65_536,
         "registers_per_block_limit": 65_536,
         "fpus_per_core": gpu.lanes,
@@ -117,7 +125,7 @@ def _nvidia_description(key: str) -> str:
         "device_memory_size": gpu.memory,
         "scalar_unit_description": _rates(scalar),
         "matrix_unit_description": _rates(matrix),
-        "device_interconnect_info": f"{{ active_links: {18 if major >= 9 else 12} }}",
+        "device_interconnect_info": f"{{ active_links: {gpu.links} }}",
         "collective_memory_granularity": 2 * _MIB,
         "name": f'"NVIDIA {gpu.product}"',
         # The compiler chooses library calls by these.
