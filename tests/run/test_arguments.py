@@ -17,7 +17,7 @@ USES = """ENTRY main {
 PASS_THROUGH = "HloModule m, replica_count=2\nENTRY main {\n  ROOT x = f32[500] parameter(0)\n}"
 
 
-def test_made_up_arguments_suit_their_use_and_follow_the_seed(tmp_path):
+def test_random_inputs_suit_their_use_and_follow_the_seed(tmp_path):
     ran = run_module(tmp_path, USES)
     ids, scale, plain, _ = ran.outputs
     assert set(ids) == set(range(50))
@@ -41,14 +41,14 @@ def test_an_argument_mode_means_what_it_does_in_hlo_runner_main(tmp_path, mode, 
     assert holds(run_module(tmp_path, PASS_THROUGH, f"--hlo_argument_mode={mode}").outputs[0])
 
 
-def test_a_made_up_loop_bound_is_not_zero_and_is_warned_of(tmp_path):
+def test_a_random_loop_bound_is_not_zero_and_is_warned_of(tmp_path):
     ran = run_module(tmp_path, counting_loop("parameter(1)"))
     assert ran.outputs[0] > 0
     assert {"data_dependent_loop", "unknown_cost"} <= ran.codes
     assert "flops" not in ran.metrics
 
 
-def test_a_branch_that_a_made_up_argument_chooses_is_warned_of(tmp_path):
+def test_a_branch_that_a_random_input_chooses_is_warned_of(tmp_path):
     module = """HloModule m
     costly { a = f32[8] parameter(0)  ROOT b = f32[8] sine(a) }
     free { ROOT c = f32[8] parameter(0) }

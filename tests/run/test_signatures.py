@@ -46,13 +46,13 @@ def identity(shapes):
     return f"ENTRY main {{\n{parameters}  ROOT all = ({', '.join(shapes)}) tuple({names})\n}}\n"
 
 
-def test_every_element_type_is_made_up_dumped_and_read_back(tmp_path):
+def test_every_element_type_is_generated_dumped_and_read_back(tmp_path):
     module = identity([f"{name}[64]" for name in TYPES])
-    made_up = run_module(tmp_path, module).outputs
-    assert [name for name, value in zip(TYPES, made_up, strict=True) if len(np.unique(value)) < 2] == []
-    wide = {name: str(value.dtype) for name, value in zip(TYPES, made_up, strict=True) if name[-2:] in ("64", "28")}
+    generated = run_module(tmp_path, module).outputs
+    assert [name for name, value in zip(TYPES, generated, strict=True) if len(np.unique(value)) < 2] == []
+    wide = {name: str(value.dtype) for name, value in zip(TYPES, generated, strict=True) if name[-2:] in ("64", "28")}
     assert wide == {"s64": "int64", "u64": "uint64", "f64": "float64", "c64": "complex64", "c128": "complex128"}
-    for again, first in zip(run_module(tmp_path, module, inputs=made_up).outputs, made_up, strict=True):
+    for again, first in zip(run_module(tmp_path, module, inputs=generated).outputs, generated, strict=True):
         assert np.array_equal(again, first)
 
 

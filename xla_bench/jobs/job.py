@@ -164,7 +164,7 @@ class Job:
         None,
         values.TARGET,
         Scope.TARGET,
-        "only compile, for a100, h100, h200, b200, mi250, mi300x, cpu or the GPU that a file describes",
+        "only compile, for a100, l4, h100, h200, b200, mi250, mi300x, cpu or the GPU that a file describes",
         Changes.BENCHMARK,
     )
     cold_cache: bool = option(

@@ -26,14 +26,14 @@ _HEAD = 400
 
 
 @dataclasses.dataclass(frozen=True)
-class Found:
+class ModuleText:
     format: str
     name: str | None
     text: str
     first_line: int
 
 
-def find_modules(text: str) -> list[Found]:
+def find_modules(text: str) -> list[ModuleText]:
     modules = (_find_in(lines, start) for start, lines in _sections(_without_log_marks(text.split("\n"))))
     return [module for module in modules if module]
 
@@ -66,13 +66,13 @@ def _header_in(line: str) -> re.Match[str] | None:
     return _HLO_HEADER.search(line[:_HEAD]) if "HloModule" in line[:_HEAD] and not _COMMENT.match(line) else None
 
 
-def _find_in(lines: list[str], offset: int) -> Found | None:
+def _find_in(lines: list[str], offset: int) -> ModuleText | None:
     heads = ["" if _COMMENT.match(line) else line[:_HEAD] for line in lines]
     if any(map(_MLIR_CODE.match, heads)):
         start = next(at for at, head in enumerate(heads) if _MLIR_START.match(head))
         end = max(at for at, head in enumerate(heads) if at == start or _MLIR_END.match(head))
         name = next(filter(None, map(_MLIR_NAME.match, heads)), None)
-        return Found("stablehlo", name and name.group(1), _joined(lines[start : end + 1]), offset + start + 1)
+        return ModuleText("stablehlo", name and name.group(1), _joined(lines[start : end + 1]), offset + start + 1)
     instructions = [at for at, head in enumerate(heads) if _HLO_INSTRUCTION.search(head)]
     openings = [at for at, line in enumerate(lines) if "{" in line and _HLO_COMPUTATION.match(_ends_of(line))]
     header = _header_in(lines[0])
@@ -84,7 +84,7 @@ def _find_in(lines: list[str], offset: int) -> Found | None:
     else:
         return None
     end = _end_of_hlo(lines, openings, instructions)
-    return Found("hlo", header and header.group(1), _joined(lines[start:end]), offset + start + 1)
+    return ModuleText("hlo", header and header.group(1), _joined(lines[start:end]), offset + start + 1)
 
 
 def _ends_of(line: str) -> str:

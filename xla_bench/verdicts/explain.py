@@ -11,7 +11,7 @@ from xla_bench.results.model import Benchmark
 from xla_bench.system.errors import InputError
 from xla_bench.system.files import decode_text, read_input
 from xla_bench.verdicts.hlo_diff import diff_hlo
-from xla_bench.verdicts.hlo_text import computations_of, contents_of
+from xla_bench.verdicts.op_contents import contents_of
 from xla_bench.verdicts.ops import kernel_changes, op_changes
 
 MAX_HLO_BYTES = 500_000_000
@@ -40,7 +40,7 @@ def explained(
 def _with_contents(ops: list[OpChange], base_hlo: str | None, head_hlo: str | None) -> list[OpChange]:
     """A name such as "call" or "fusion.12" says nothing of what it is."""
     names = {op.name for op in ops}
-    before, after = (contents_of(computations_of(text or ""), names) for text in (base_hlo, head_hlo))
+    before, after = (contents_of(text or "", names) for text in (base_hlo, head_hlo))
     return [
         msgspec.structs.replace(op, contains=(before if op.change == "vanished" else after).get(op.name, []))
         for op in ops

@@ -1,4 +1,4 @@
-"""Each argument's value on each device, from a file or made up."""
+"""Each argument's value on each device, from a file or generated."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from .uses import find_uses
 from .values import host_shape, make_value
 
 
-def made_up(
+def generate(
     module: Module, splits: list[Split], needed: Topology, mode: str, seed: int
 ) -> tuple[Iterator[list[np.ndarray]], list[Notice]]:
     uses = find_uses(module)
@@ -41,7 +41,7 @@ def made_up(
     ):
         if deciding := [f"{at} ({splits[at].whole})" for at in sorted(positions)]:
             message = (
-                f"{what} depends on argument {listed(deciding)}, which was made up, "
+                f"{what} depends on argument {listed(deciding)}, whose value was generated, "
                 "so the time may be far from the real one. Pass real arguments with --inputs."
             )
             warnings.append(Notice(code=code, message=message))

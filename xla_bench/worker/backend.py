@@ -8,7 +8,7 @@ from typing import Any
 
 from . import xla
 from .failure import Failure, xla_reason
-from .ranks import Group
+from .ranks import RankGroup
 from .topology import Topology
 
 # The XLA of jax 0.10 refuses a description that has these.
@@ -29,11 +29,11 @@ class Backend:
         """The positions in `devices` of this process's own."""
         return [at for at, device in enumerate(self.devices) if device.process_index == self.client.process_index()]
 
-    def compile(self, mlir: bytes, options: xla.Options) -> xla.Executable:
+    def compile(self, mlir: bytes, options: xla.CompileOptions) -> xla.Executable:
         return xla.compile_mlir(self.client, self.devices, mlir, options)
 
 
-def start_backend(name: str, needed: Topology, group: Group, origin: str) -> Backend:
+def start_backend(name: str, needed: Topology, group: RankGroup, origin: str) -> Backend:
     each, left_over = divmod(needed.devices, group.size)
     if left_over:
         raise Failure(

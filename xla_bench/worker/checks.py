@@ -28,7 +28,7 @@ _MISSING_TARGET = re.compile(
 )
 
 
-def obstacles(module: Module, origin: str, backend: str) -> list[Failure]:
+def unsupported_features(module: Module, origin: str, backend: str) -> list[Failure]:
     calls = list(module.instructions("custom-call"))
     if foreign := _foreign_backend(module, backend):
         lowered = sorted({call.target for call in calls if _ADDED_BY_JAX.match(call.target)})
@@ -70,7 +70,7 @@ def explain(reason: str, origin: str, backend: str) -> Failure:
     if missing:
         return missing_targets([next(filter(None, missing.groups()))], origin, backend)
     kind = "unsupported" if "UNIMPLEMENTED" in reason else "memory" if "RESOURCE_EXHAUSTED" in reason else "error"
-    remedy = "Mend the module, or try another backend or jax release: --backend, --jax"
+    remedy = "Fix the module, or try another backend or jax release: --backend, --jax"
     return Failure(kind, f"XLA cannot compile {origin} for {backend}: {reason}", remedy)
 
 
@@ -82,7 +82,7 @@ def missing_targets(targets: list[str], origin: str, backend: str) -> Failure:
     )
 
 
-def all_at_once(failures: list[Failure]) -> Failure:
+def combined(failures: list[Failure]) -> Failure:
     *earlier, last = failures
     causes = [*(f"{each.cause}\n  {each.remedy}" for each in earlier), last.cause]
     return Failure(failures[0].kind, "\n".join(causes), last.remedy)

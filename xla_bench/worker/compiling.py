@@ -10,13 +10,13 @@ from xla_bench.hlo.text import Module, read_module
 
 from . import checks, rewriting, stablehlo, topology, xla
 from .failure import Failure, Notice, xla_reason
-from .reading import Source, with_constants
+from .reading import ParsedModule, with_constants
 from .topology import Topology
 
 _PARTITIONING_PASSES = ("sharding-propagation", "shardy-xla", "spmd-partitioning")
 _SINK = "dce_sink"
 
-Compiler = Callable[[bytes, xla.Options], xla.Executable]
+Compiler = Callable[[bytes, xla.CompileOptions], xla.Executable]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,17 +41,17 @@ def is_optimized(module: Module) -> bool:
     return _has_custom_fusions(module) and not needs_passes
 
 
-def is_partitioned(source: Source, needed: Topology) -> bool:
+def is_partitioned(source: ParsedModule, needed: Topology) -> bool:
     """Whether its shapes are one device's already."""
     module = source.structure
     return needed.partitions > 1 and (module.is_scheduled or not (topology.shardings_in(module) or uses_shardy(source)))
 
 
-def uses_shardy(source: Source) -> bool:
+def uses_shardy(source: ParsedModule) -> bool:
     return topology.uses_shardy(source.structure) or (source.mlir is not None and stablehlo.uses_shardy(source.mlir))
 
 
-def compile_source(source: Source, needed: Topology, replay: bool, backend: str, compiler: Compiler) -> Compiled:
+def compile_source(source: ParsedModule, needed: Topology, replay: bool, backend: str, compiler: Compiler) -> Compiled:
     parsed, structure = source.parsed, source.structure
     warnings = []
     mlir = source.mlir
@@ -91,7 +91,7 @@ def _has_custom_fusions(module: Module) -> bool:
     return any(fusion.attributes.get("kind") == "kCustom" for fusion in module.instructions("fusion"))
 
 
-def _timed(compiler: Compiler, mlir: xla.MlirModule, options: xla.Options) -> tuple[xla.Executable, float]:
+def _timed(compiler: Compiler, mlir: xla.MlirModule, options: xla.CompileOptions) -> tuple[xla.Executable, float]:
     stablehlo.declare_counts(mlir, options.replicas, options.partitions)
     data = stablehlo.to_bytes(mlir)
     started = time.perf_counter()
@@ -99,9 +99,9 @@ def _timed(compiler: Compiler, mlir: xla.MlirModule, options: xla.Options) -> tu
     return executable, time.perf_counter() - started
 
 
-def _options(source: Source, needed: Topology) -> xla.Options:
+def _options(source: ParsedModule, needed: Topology) -> xla.CompileOptions:
     module = source.structure
-    options = xla.Options(needed.replicas, needed.partitions, shardy=uses_shardy(source))
+    options = xla.CompileOptions(needed.replicas, needed.partitions, shardy=uses_shardy(source))
     if is_partitioned(source, needed) and not options.shardy:
         return dataclasses.replace(options, disabled_passes=_PARTITIONING_PASSES)
     arguments: Sequence[bool]
@@ -144,7 +144,7 @@ def _replay(
 
     mlir = stablehlo.from_hlo(xla.hlo_from_text(str(stub)), stub)
     with xla.replacing_module(backend, module.is_scheduled, swap):
-        outcome = _timed(compiler, mlir, xla.Options(needed.replicas, needed.partitions))
+        outcome = _timed(compiler, mlir, xla.CompileOptions(needed.replicas, needed.partitions))
     if not swapped:
         raise Failure(
             "unsupported",

@@ -16,7 +16,7 @@ from xla_bench.hlo.text import read_module
 from . import arguments, compiling, npz, xla
 from .failure import Failure, Notice
 from .placement import Split, splits_of
-from .reading import Source
+from .reading import ParsedModule
 from .topology import Topology
 from .values import dtype_of
 
@@ -29,20 +29,20 @@ _PUNCTUATION_TO_SPACES = bytes.maketrans(b"{}(),", b"     ")
 class Exchange:
     """`optimized_path` is the runner's own optimized module, which says how it split each array, if it split any."""
 
-    def __init__(self, source: Source, needed: Topology) -> None:
+    def __init__(self, source: ParsedModule, needed: Topology) -> None:
         self._source = source
         self._needed = needed
 
     def made_up_warnings(self) -> list[Notice]:
         splits = self._splits("arguments", None)
-        return arguments.made_up(self._source.structure, splits, self._needed, "use_zeros_as_input", 0)[1]
+        return arguments.generate(self._source.structure, splits, self._needed, "use_random_inputs", 0)[1]
 
     def write_arguments(self, path: str, label: str, optimized_path: str | None, folder: str) -> list[list[int]]:
         """Writes `module.pb`, and for each device a file of its arguments' elements. Returns one device's shapes."""
         splits = self._splits("arguments", optimized_path)
         if any(split.whole.is_token for split in splits):
             cause = f"{self._source.origin} takes a token, which hlo_runner_main's snapshots cannot hold."
-            raise Failure("unsupported", cause, "Use --engine=embedded, or made-up arguments.")
+            raise Failure("unsupported", cause, "Use --engine=embedded, or random inputs.")
         Path(folder, "module.pb").write_bytes(xla.hlo_to_proto(self._source.parsed))
         for split, pieces in zip(splits, arguments.from_file(path, label, splits, self._needed), strict=True):
             for device, piece in enumerate(pieces):

@@ -97,6 +97,6 @@ class Runner:
         if (leaf.text, device) not in self._relayouts:
             module = rewriting.relayout_to(leaf)
             mlir = stablehlo.to_bytes(stablehlo.from_hlo(xla.hlo_from_text(str(module)), module))
-            self._relayouts[leaf.text, device] = xla.compile_mlir(device.client, [device], mlir, xla.Options())
+            self._relayouts[leaf.text, device] = xla.compile_mlir(device.client, [device], mlir, xla.CompileOptions())
         results = self._relayouts[leaf.text, device].execute_sharded([xla.put(value, device)])
         return results.disassemble_into_single_device_arrays()[0][0]

@@ -26,7 +26,7 @@ class Inputs:
         self.label = label
         try:
             if not zipfile.is_zipfile(path):
-                raise ValueError("it is no zip archive")
+                raise ValueError("it is not a zip archive")
             self._archive = np.load(path)
         except _DAMAGE as error:
             raise Failure("input", f"{label} is not a whole .npz file: {error}.", _HOW_TO_SAVE) from None

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from . import stablehlo, xla
-from .reading import Source
+from .reading import ParsedModule
 from .topology import Topology
 
 # Oldest first. The first is older than jax 0.4.30; each later one is needed for some newer op.
 _STABLEHLO_VERSIONS = ("1.0.0", "1.5.0", "1.8.0", "1.10.0")
 
 
-def portable_form(source: Source, needed: Topology) -> tuple[bytes, str]:
+def portable_form(source: ParsedModule, needed: Topology) -> tuple[bytes, str]:
     """The data and its format."""
     mlir = stablehlo.from_hlo(source.parsed, source.structure) if source.mlir is None else source.mlir
     stablehlo.declare_counts(mlir, needed.replicas, needed.partitions)

@@ -14,7 +14,7 @@ _WAIT_MILLISECONDS = 7 * 24 * 3600 * 1000
 _CHUNK_BYTES = 2_000_000
 
 
-class Group:
+class RankGroup:
     def __init__(self, task_id: int = 0, num_nodes: int = 1, address: str | None = None) -> None:
         self.rank, self.size, self._address = task_id, num_nodes, address
         self._rounds = itertools.count()

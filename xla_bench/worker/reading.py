@@ -19,7 +19,7 @@ _CONTEXT_COLUMNS = 80
 
 
 @dataclasses.dataclass(frozen=True)
-class Source:
+class ParsedModule:
     origin: str
     parsed: xla.HloModule
     structure: Module
@@ -27,7 +27,7 @@ class Source:
     elided_constants: tuple[str, ...] = ()
 
 
-def read_source(path: str, format: str, origin: str, first_line: int) -> Source:
+def read_source(path: str, format: str, origin: str, first_line: int) -> ParsedModule:
     data = Path(path).read_bytes()
     text = data.decode() if format in ("hlo", "stablehlo") else ""
     mlir = None
@@ -46,7 +46,7 @@ def read_source(path: str, format: str, origin: str, first_line: int) -> Source:
     except Exception as error:
         raise _parse_failure(error, text, origin, first_line) from None
     elided = tuple(_ELIDED.findall(text)) if "{...}" in text else ()
-    return Source(origin, parsed, read_module(xla.print_hlo(parsed)), mlir, elided)
+    return ParsedModule(origin, parsed, read_module(xla.print_hlo(parsed)), mlir, elided)
 
 
 def with_constants(module: xla.HloModule) -> Module:
@@ -55,7 +55,7 @@ def with_constants(module: xla.HloModule) -> Module:
 
 
 def _parse_failure(error: Exception, text: str, origin: str, first_line: int) -> Failure:
-    remedy = "Mend the module, or run it with the jax release that wrote it: --jax=VERSION"
+    remedy = "Fix the module, or run it with the jax release that wrote it: --jax=VERSION"
     # XLA tries several readings of a line and reports each; the one that got furthest is the one that was meant.
     places = _HLO_ERROR.findall(str(error)) or _MLIR_ERROR.findall(str(error))[:1]
     if not places or not text:

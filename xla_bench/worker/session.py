@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from . import arguments, checks, compiling, doubts, memory, npz, profiling, stablehlo, topology, xla
+from . import arguments, checks, compiling, memory, npz, profiling, stablehlo, topology, xla
 from .backend import describe_backend, start_backend
 from .cache import cache_clearer
 from .exchange import Exchange
@@ -18,12 +18,13 @@ from .executing import Runner
 from .extraction import extract
 from .failure import Notice
 from .imports import import_modules
+from .model_inputs import model_inputs
 from .placement import Split, splits_of
 from .portable import portable_form
-from .provided import provided_arguments
-from .ranks import Group
+from .ranks import RankGroup
 from .reading import read_source, with_constants
 from .topology import Topology
+from .warnings import module_warnings, output_warnings
 
 _LARGEST_PRINTED_CONSTANTS = 4_000_000  # elements
 
@@ -58,13 +59,13 @@ class Session:
             "partitioned": compiling.is_partitioned(source, self._needed),
             "arguments": [str(leaf) for leaf in module.arguments],
             "outputs": [str(leaf) for leaf in module.outputs if not leaf.is_token],
-            "warnings": doubts.about_source(source, self._needed),
+            "warnings": module_warnings(source, self._needed),
         }
 
     def start(
         self, backend: str, imports: list[str], ranks: dict[str, Any] | None, target: dict[str, Any] | None
     ) -> dict[str, Any]:
-        self._group = Group(**(ranks or {}))
+        self._group = RankGroup(**(ranks or {}))
         if target and target["description"]:
             self._backend = describe_backend(target, self._needed)
         else:
@@ -82,14 +83,14 @@ class Session:
     def compile(self, host_bytes: int | None, hlo_path: str, proto_path: str) -> dict[str, Any]:
         """`host_bytes` is the memory that is free, or None if the module will not be run."""
         source, needed, backend = self._source, self._needed, self._backend
-        problems = checks.obstacles(source.structure, source.origin, backend.name)
+        problems = checks.unsupported_features(source.structure, source.origin, backend.name)
         problems += checks.too_few_devices(source.origin, needed, backend.name, len(backend.devices))
         if host_bytes is not None:
             at_least = sum(leaf.bytes for leaf in source.structure.arguments) // self._group.size
             room = memory.room_on(self._local_devices(), host_bytes)
             problems += memory.too_large(source.origin, "for its arguments alone", at_least, room)
         if problems:
-            raise checks.all_at_once(problems)
+            raise checks.combined(problems)
         self._report("compiling")
         self._compiled = compiled = compiling.compile_source(
             source, needed, self._replay, backend.name, backend.compile
@@ -130,7 +131,7 @@ class Session:
         self._meter = memory.PeakMeter(devices)
         warnings: list[Notice] = []
         if provider:
-            self._runner.adopt(provided_arguments(provider, self._backend.devices, optimized.arguments))
+            self._runner.adopt(model_inputs(provider, self._backend.devices, optimized.arguments))
         else:
             values, warnings = self._argument_values()
             self._runner.place(values)
@@ -149,7 +150,7 @@ class Session:
         peak = self._meter.peak()
         if outputs_path:
             self._save(outputs_path, "outputs", iter(outputs))
-        warnings = doubts.about_outputs(self._source.structure.outputs, outputs) if check_outputs else []
+        warnings = output_warnings(self._source.structure.outputs, outputs) if check_outputs else []
         # The profiler's memory is measured from the peak of the runs alone.
         del outputs
         memory.reset_peak()
@@ -197,7 +198,7 @@ class Session:
         splits = self._splits("arguments")
         if path:
             return arguments.from_file(path, label, splits, self._needed), []
-        return arguments.made_up(self._source.structure, splits, self._needed, mode, seed)
+        return arguments.generate(self._source.structure, splits, self._needed, mode, seed)
 
     def _splits(self, which: str) -> list[Split]:
         source, executable = self._source.structure, self._compiled.executable

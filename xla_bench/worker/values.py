@@ -1,4 +1,4 @@
-"""Made-up arguments: seeded, and in the range that the module's use of them calls for."""
+"""Random inputs: seeded, and in the range that the module's use of them calls for."""
 
 from __future__ import annotations
 

@@ -52,7 +52,7 @@ _PLUGIN = re.compile(r"jax[-_](cuda|rocm)\w*[-_](plugin|pjrt)|libtpu|nvidia[-_](
 
 
 @dataclasses.dataclass(frozen=True)
-class Options:
+class CompileOptions:
     replicas: int = 1
     partitions: int = 1
     shardy: bool = False
@@ -193,7 +193,7 @@ def portable_mlir(mlir: bytes, version: str) -> bytes:
     return bytes(_jax.mlir.serialize_portable_artifact(mlir, version))
 
 
-def compile_mlir(client: Client, devices: Sequence[Device], mlir: bytes, options: Options) -> Executable:
+def compile_mlir(client: Client, devices: Sequence[Device], mlir: bytes, options: CompileOptions) -> Executable:
     if type(client).__name__ == "CompileOnlyPyClient":
         return client.compile(parse_mlir(mlir), _jax.DeviceList(tuple(devices)), compile_options(devices, options))
     if hasattr(client, "compile_and_load"):
@@ -201,7 +201,7 @@ def compile_mlir(client: Client, devices: Sequence[Device], mlir: bytes, options
     return client.compile(mlir, compile_options(devices, options))
 
 
-def compile_options(devices: Sequence[Device], options: Options) -> Any:
+def compile_options(devices: Sequence[Device], options: CompileOptions) -> Any:
     result = _jax.CompileOptions()
     result.num_replicas, result.num_partitions = options.replicas, options.partitions
     ids = np.array([device.id for device in devices]).reshape(options.replicas, options.partitions)

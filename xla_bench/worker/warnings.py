@@ -1,4 +1,4 @@
-"""Reasons to doubt that a timing stands for the real workload."""
+"""Warnings that a timing may not represent the real workload."""
 
 from __future__ import annotations
 
@@ -9,44 +9,42 @@ from xla_bench.hlo.shapes import Leaf
 
 from . import xla
 from .failure import Notice, listed
-from .reading import Source
+from .reading import ParsedModule
 from .topology import Topology
 
 _CHUNK = 1 << 22
 
 
-def about_source(source: Source, needed: Topology) -> list[Notice]:
-    doubts = []
+def module_warnings(source: ParsedModule, needed: Topology) -> list[Notice]:
+    warnings = []
     if source.elided_constants:
         message = (
-            f"the dump left out the values of {listed(list(source.elided_constants))}, so XLA invented some. "
+            f"the dump left out the values of {listed(list(source.elided_constants))}, so XLA used arbitrary ones. "
             "Dump with --xla_dump_large_constants=true, or --xla_dump_hlo_as_proto."
         )
-        doubts.append(Notice(code="elided_constants", message=message))
+        warnings.append(Notice(code="elided_constants", message=message))
     if needed.devices == 1 and source.structure.has(*COLLECTIVES_AND_STARTS):
         message = (
             "the module has collectives but names no second device, so they moved no data. "
             "Give the count with --num_replicas or --num_partitions."
         )
-        doubts.append(Notice(code="single_device_collective", message=message))
+        warnings.append(Notice(code="single_device_collective", message=message))
     if dynamic := [str(leaf) for leaf in source.structure.arguments if leaf.dynamic]:
         message = f"the dynamic argument {listed(dynamic)} was filled to its bound; a smaller one may take less time."
-        doubts.append(Notice(code="dynamic_shapes", message=message))
-    return doubts
+        warnings.append(Notice(code="dynamic_shapes", message=message))
+    return warnings
 
 
-def about_outputs(leaves: list[Leaf], outputs: list[list[xla.Array]]) -> list[Notice]:
-    """For made-up arguments."""
-    spoiled = [
+def output_warnings(leaves: list[Leaf], outputs: list[list[xla.Array]]) -> list[Notice]:
+    """For random inputs."""
+    affected = [
         f"{number} ({leaf})"
         for number, (leaf, buffers) in enumerate(zip(leaves, outputs, strict=True))
         if leaf.element[0] in "fbc" and not all(_is_finite(xla.to_host(buffer)) for buffer in buffers)
     ]
-    if not spoiled:
+    if not affected:
         return []
-    message = (
-        f"output {listed(spoiled)} holds NaN or infinity, which can change the time. Pass real arguments with --inputs."
-    )
+    message = f"output {listed(affected)} holds NaN or infinity, which can change the time. Pass real arguments with --inputs."
     return [Notice(code="not_finite", message=message)]
 
 

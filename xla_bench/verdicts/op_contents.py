@@ -3,15 +3,14 @@
 from xla_bench.hlo.opcodes import CONTROL_FLOW, NO_WORK
 from xla_bench.hlo.text import Instruction, Module, read_module
 
-computations_of = read_module
-
 _ENCLOSING = ("fusion", *CONTROL_FLOW)
 _NOT_LISTED = {*_ENCLOSING, *NO_WORK, "reshape", "broadcast"}
 _MOST_CONTENTS = 4
 
 
-def contents_of(module: Module, names: set[str]) -> dict[str, list[str]]:
+def contents_of(hlo_text: str, names: set[str]) -> dict[str, list[str]]:
     """For each named fusion, call or loop, the opcodes inside it that write the most elements, the largest first."""
+    module = read_module(hlo_text)
     return {each.name: _contents(module, each) for each in module.instructions(*_ENCLOSING) if each.name in names}
 
 

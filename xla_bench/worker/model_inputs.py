@@ -1,4 +1,4 @@
-"""Arguments that a model makes for itself on the devices, where going through the host would be slow or impossible."""
+"""Inputs that a model creates on the devices, where going through the host would be slow or impossible."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from .failure import Failure
 from .values import dtype_of
 
 
-def provided_arguments(provider: dict[str, Any], devices: Sequence[xla.Device], leaves: list[Leaf]) -> list[xla.Array]:
+def model_inputs(provider: dict[str, Any], devices: Sequence[xla.Device], leaves: list[Leaf]) -> list[xla.Array]:
     """Calls `function(devices, **options)` in a module of models/. `leaves` are one device's shapes."""
     function = getattr(importlib.import_module(f"xla_bench.models.{provider['module']}"), provider["function"])
     with xla.default_types():
