@@ -44,8 +44,8 @@ def output_warnings(leaves: list[Leaf], outputs: list[list[xla.Array]]) -> list[
     ]
     if not affected:
         return []
-    message = f"output {listed(affected)} holds NaN or infinity, which can change the time. Pass real arguments with --inputs."
-    return [Notice(code="not_finite", message=message)]
+    cause = f"output {listed(affected)} holds NaN or infinity, which can change the time."
+    return [Notice(code="not_finite", message=f"{cause} Pass real arguments with --inputs.")]
 
 
 def _is_finite(value: np.ndarray) -> bool:
