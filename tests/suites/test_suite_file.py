@@ -28,7 +28,7 @@ def test_every_mistake_is_reported_at_once_with_its_line_and_the_nearest_key(xla
     )
     lines = [line.strip() for line in xla_bench("suite", "suite.toml", status=2).stderr.splitlines()]
     assert lines == [
-        "error: suite.toml has 6 mistakes.",
+        "error: suite.toml has 6 errors.",
         "suite.toml:2: defaults.timout: unknown key. Did you mean timeout?",
         'suite.toml:5: matrix.python: write 3.1 in quotation marks: as a number, "3.10" would be 3.1.',
         "suite.toml:8: benchmark.processes: 0 is not a whole number of 1 or more.",

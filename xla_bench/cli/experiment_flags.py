@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from xla_bench.cli import job_flags
 from xla_bench.cli.output import add_format_flag, add_output_dir_flag
-from xla_bench.cli.parser import FlagType, Parser
+from xla_bench.cli.parser import FlagType, Parser, parsed_by
 from xla_bench.jobs import values
 from xla_bench.jobs.job import Job
 from xla_bench.jobs.option import Scope
@@ -33,7 +33,7 @@ def add_experiment_flags(parser: Parser) -> None:
     )
     parser.add_argument(
         "--tolerance",
-        type=FlagType(values.ValueType("X", lambda text: values.quantity(text, ""))),
+        type=parsed_by(values.quantity),
         metavar="X",
         help="the relative error allowed in outputs (default: by type)",
     )

@@ -119,8 +119,13 @@ class Parser(argparse.ArgumentParser):
         return dest
 
 
+def parsed_by(parse: Callable[[str], Any]) -> FlagType:
+    """`parse` raises ValueError with the message to show."""
+    return FlagType(values.ValueType("", lambda value: value, parse))
+
+
 boolean = FlagType(values.BOOLEAN)
-positive_number = FlagType(values.ValueType("X", values.positive))
+positive_number = parsed_by(values.positive)
 
 
 def is_boolean(action: argparse.Action) -> bool:

@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 from pathlib import Path
 
-from xla_bench.cli.parser import FlagType, Parser, boolean, integer_from, one_of
+from xla_bench.cli.parser import Parser, boolean, integer_from, one_of, parsed_by
 from xla_bench.engines.hlo_runner.flags import (
     ACTED_ON,
     PARTITIONER_FLAGS,
@@ -34,7 +34,7 @@ def add_runner_flags(parser: Parser) -> None:
     hidden = argparse.SUPPRESS
     parser.add_argument("--input_format", **one_of(*_INPUT_FORMATS), help=hidden)  # a file's content says it
     parser.add_argument("--output_mode", **one_of(*_OUTPUT_MODES), help=hidden)
-    parser.add_argument("--gpu_client_mem_fraction", type=FlagType(values.ValueType("X", _fraction)), help=hidden)
+    parser.add_argument("--gpu_client_mem_fraction", type=parsed_by(_fraction), help=hidden)
     parser.add_argument("--append_profile_to_csv_file", help=hidden)
     parser.add_boolean("--run", default=True, help=hidden)
     for name in ("profile_execution", "xla_dump_as_text", "xla_dump_as_proto"):

@@ -78,7 +78,7 @@ def _show(plan: "Plan", format: str) -> ExitStatus:
 
 def _run(plan: "Plan", args: argparse.Namespace) -> ExitStatus:
     from xla_bench.cli.suite_progress import watching
-    from xla_bench.suites.ledger import own_folder
+    from xla_bench.suites.ledger import locked_folder
     from xla_bench.suites.manifest import manifest_of
     from xla_bench.suites.pools import cpu_pool
     from xla_bench.suites.running import Options, run_plan
@@ -90,7 +90,7 @@ def _run(plan: "Plan", args: argparse.Namespace) -> ExitStatus:
         require_slurm()
     else:
         cpu_pool(args.cores_per_job)  # a wrong count is refused before a folder is claimed
-    with own_folder(args.output_dir, manifest, args.resume) as folder:
+    with locked_folder(args.output_dir, manifest, args.resume) as folder:
         try:
             with watching() as watcher:
                 result = run_plan(plan, folder, options, watcher)

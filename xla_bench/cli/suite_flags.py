@@ -1,4 +1,4 @@
-"""The flags that choose a suite's jobs, and those that go before its settings."""
+"""The flags that choose a suite's jobs, and those that override its settings."""
 
 import argparse
 import re

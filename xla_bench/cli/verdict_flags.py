@@ -1,10 +1,10 @@
 """The flags that say what counts as a regression."""
 
 import argparse
-import math
 from typing import TYPE_CHECKING
 
-from xla_bench.cli.parser import Parser, one_of
+from xla_bench.cli.parser import Parser, one_of, parsed_by
+from xla_bench.jobs.values import fraction
 from xla_bench.results.metrics import metric_name
 
 if TYPE_CHECKING:
@@ -15,20 +15,22 @@ if TYPE_CHECKING:
 def add_threshold_flags(parser: Parser, default: str = "1%% for time") -> None:
     parser.add_argument(
         "--threshold",
-        type=_thresholds,
+        type=parsed_by(_thresholds),
         action="extend",
         default=[],
         metavar="[METRIC=]N%",
         help=f"the least change that counts, such as 2%% or 2%%,planned_memory=10%% (default: {default})",
     )
-    parser.add_argument("--confidence", type=_confidence, metavar="N%", help="that all intervals hold (default: 99%%)")
+    parser.add_argument(
+        "--confidence", type=parsed_by(_confidence), metavar="N%", help="that all intervals hold (default: 99%%)"
+    )
 
 
 def add_verdict_flags(parser: Parser, default_metrics: str = "all") -> None:
     add_threshold_flags(parser)
     parser.add_argument(
         "--metrics",
-        type=lambda text: [_metric(name) for name in text.split(",") if name.strip()],
+        type=parsed_by(_metrics),
         action="extend",
         default=[],
         metavar="NAME,...",
@@ -58,32 +60,16 @@ def thresholds_from(args: argparse.Namespace) -> "Thresholds":
 def _thresholds(text: str) -> list[tuple[str, float]]:
     parts = (part.rpartition("=") for part in text.split(","))
     return [
-        ("time" if name.strip().lower() in ("", "time") else _metric(name), _fraction(value))
+        ("time" if name.strip().lower() in ("", "time") else metric_name(name), fraction(value))
         for name, _, value in parts
     ]
 
 
-def _metric(text: str) -> str:
-    try:
-        return metric_name(text)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error).rstrip(".")) from None
+def _metrics(text: str) -> list[str]:
+    return [metric_name(name) for name in text.split(",") if name.strip()]
 
 
 def _confidence(text: str) -> float:
-    if not 0.5 <= (confidence := _fraction(text)) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not from 50% up to, but not including, 100%")
+    if not 0.5 <= (confidence := fraction(text)) < 1:
+        raise ValueError(f"{text!r} is not from 50% up to, but not including, 100%")
     return confidence
-
-
-def _fraction(text: str) -> float:
-    number, percent, rest = text.strip().partition("%")
-    try:
-        value = float(number)
-    except ValueError:
-        value = math.nan
-    if rest or not 0 <= value < math.inf:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage such as 2%, or a fraction such as 0.02")
-    if not percent and value >= 1:
-        raise argparse.ArgumentTypeError(f"{text!r} could be {value:g}% or {value * 100:g}%: write the percent sign")
-    return value / 100 if percent else value

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 
 from xla_bench.verdicts.sequential import FEWEST_PAIRS, InterimCheck, final_check, scheduled_check, single_check
-from xla_bench.verdicts.thresholds import Limits
+from xla_bench.verdicts.thresholds import ChangeThreshold
 
 DEFAULT_MAX_TIME = 60.0
 # Room for one more pair that turns out slow, and for the profile after it.
@@ -41,7 +41,7 @@ class SequentialTest:
         return None
 
 
-def has_verdict(limits: Limits, check: InterimCheck) -> bool:
+def has_verdict(limits: ChangeThreshold, check: InterimCheck) -> bool:
     """A ratio that seems to be beyond the threshold is worth more pairs, even once a large change is ruled out."""
     verdict = limits.verdict(check.low, check.high)
     if verdict == "unchanged":

@@ -23,7 +23,7 @@ class Scale(Record, frozen=True, kw_only=True):
     exact: bool = False
 
 
-class Group(Record, frozen=True, kw_only=True):
+class SharedSetup(Record, frozen=True, kw_only=True):
     """What benchmarks of one run have in common, stored once."""
 
     target: str  # what ran them and how, such as "embedded on 2 x H100, cold_cache=true"
@@ -72,7 +72,7 @@ class Entry(Record, frozen=True, kw_only=True):
     machine: str
     origin: Origin
     complete: bool = True
-    groups: list[Group]
+    groups: list[SharedSetup]
     benchmarks: list[Figures]
 
     def failures(self) -> int:
@@ -84,7 +84,7 @@ class Entry(Record, frozen=True, kw_only=True):
 
 
 def entry_of(result: Result, origin: Origin) -> Entry:
-    groups: dict[bytes, tuple[int, Group]] = {}
+    groups: dict[bytes, tuple[int, SharedSetup]] = {}
     figures = []
     overruns = [row for row in budget_overruns(result, result.criteria) if row.verdict == Verdict.REGRESSED]
     for benchmark in result.benchmarks:
@@ -134,9 +134,9 @@ def target_of(benchmark: Benchmark) -> str:
     return ", ".join([" on ".join(part for part in (how, devices) if part), *options])
 
 
-def _group_of(benchmark: Benchmark) -> Group:
+def _group_of(benchmark: Benchmark) -> SharedSetup:
     setup = benchmark.setup
-    return Group(
+    return SharedSetup(
         target=target_of(benchmark),
         versions={**setup.versions, **({"build": setup.build} if setup.build else {})},
         xla_flags=setup.xla_flags,

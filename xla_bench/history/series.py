@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from xla_bench.history.changes import SMALLEST_STEP, Level, Trend, Values, find_trend
-from xla_bench.history.entry import Entry, Figures, Group, Scale, Track
+from xla_bench.history.entry import Entry, Figures, Scale, SharedSetup, Track
 
 FAR = 4.0  # standard deviations
 RECENT_RUNS = 10  # for so long a change point is news
@@ -24,7 +24,7 @@ class Point:
     figures: Figures
 
     @property
-    def group(self) -> Group:
+    def group(self) -> SharedSetup:
         return self.entry.groups[self.figures.group]
 
 

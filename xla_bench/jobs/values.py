@@ -89,7 +89,7 @@ def one_of(*choices: str) -> Callable[[object], str]:
     return read
 
 
-def quantity(value: object, unit: str) -> float:
+def quantity(value: object, unit: str = "") -> float:
     """A bare number is in seconds or bytes."""
     units = _SCALES.get(unit, {})
     scales = {"": 1.0, **{name.lower(): scale for name, scale in units.items()}}
@@ -117,7 +117,7 @@ def fraction(value: object) -> float:
     if not match or match[2] not in ("", "%") or not math.isfinite(number := float(match[1])):
         raise ValueError(f'{shown(value)} is not a percentage such as "2%", or a fraction such as 0.02.')
     if not match[2] and number >= 1:
-        raise ValueError(f'{number:g} could be {number:g}% or {number * 100:g}%. Write "{number:g}%".')
+        raise ValueError(f"{number:g} could be {number:g}% or {number * 100:g}%. Write the percent sign.")
     return number / 100 if match[2] else number
 
 

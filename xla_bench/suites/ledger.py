@@ -20,7 +20,7 @@ from xla_bench.system.files import write_error, write_whole
 
 
 @contextlib.contextmanager
-def own_folder(requested: Path | None, manifest: Manifest, resume: bool) -> Iterator[Path]:
+def locked_folder(requested: Path | None, manifest: Manifest, resume: bool) -> Iterator[Path]:
     """A new folder, or to resume, the newest of this suite and shard. No other run can enter it meanwhile."""
     folder = (resume and _earlier_folder(requested, manifest)) or claim_folder(requested)
     try:
@@ -35,7 +35,7 @@ def own_folder(requested: Path | None, manifest: Manifest, resume: bool) -> Iter
 
 
 def reopened(folder: Path, command: Sequence[str], still_holds: Callable[[Benchmark], bool]) -> ResultWriter:
-    """A writer that has the earlier benchmarks that still hold. A kill at any point here loses none of those."""
+    """A writer that keeps the earlier benchmarks that are still valid. A kill at any point here loses none of those."""
     earlier = load_result(folder).benchmarks if (folder / RESULT_FILE).exists() else []
     kept = {part_file(folder, benchmark.id): benchmark for benchmark in earlier if still_holds(benchmark)}
     for file, benchmark in kept.items():

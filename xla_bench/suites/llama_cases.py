@@ -18,11 +18,7 @@ from xla_bench.workloads.llama.options import LlamaOptions
 
 
 def read_llama(value: object, place: Place, folder: Path, compile_only: bool, mistakes: Mistakes) -> list[LlamaStep]:
-    table = mistakes.table(place, value, _READERS)
-    fields = {}
-    for key, entry in table.items():
-        with mistakes.at((*place, key)):
-            fields[key] = _READERS[key](entry)
+    fields = mistakes.read_table(place, value, _READERS)
     if not isinstance(value, dict) or len(fields) < len(value):
         return []
     if "mix" in fields:

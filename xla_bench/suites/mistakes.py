@@ -1,10 +1,10 @@
-"""Every mistake in a suite file, each with its place."""
+"""Collects all the errors in a suite file, each with its line."""
 
 import contextlib
 import functools
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from xla_bench.jobs.values import suggestion
 from xla_bench.system.errors import InputError
 
 Place = tuple[str | int, ...]  # keys, and positions in lists
+Reader = Callable[[object], Any]  # raises ValueError
 
 _MOST_SHOWN = 50
 _HEADER = re.compile(r"""\s*(\[\[?)\s*([\w\-. "']+?)\s*\]\]?\s*(#.*)?$""")
@@ -30,7 +31,7 @@ class Mistakes:
 
     @contextlib.contextmanager
     def at(self, place: Place) -> Iterator[None]:
-        """Notes what the block finds wrong, and goes on after it."""
+        """Records an error that the block raises, and continues after the block."""
         try:
             yield
         except ValueError as error:
@@ -54,6 +55,17 @@ class Mistakes:
                 self.add((*place, key), f"unknown key. {suggestion(key, keys)}")
         return known
 
+    def read(self, place: Place, table: Mapping[str, object], readers: Mapping[str, Reader]) -> dict[str, Any]:
+        """The valid values among those that have a reader."""
+        valid = {}
+        for key in (key for key in table if key in readers):
+            with self.at((*place, key)):
+                valid[key] = readers[key](table[key])
+        return valid
+
+    def read_table(self, place: Place, value: object, readers: Mapping[str, Reader]) -> dict[str, Any]:
+        return self.read(place, self.table(place, value, readers), readers)
+
     def raise_if_any(self) -> None:
         if not self._found:
             return
@@ -65,7 +77,7 @@ class Mistakes:
         if len(lines) == 1:
             raise InputError(lines[0])
         first = f" The first {_MOST_SHOWN}:" if len(self._found) > _MOST_SHOWN else ""
-        raise InputError(f"{self._path} has {len(self._found)} mistakes.{first}", "\n".join(lines))
+        raise InputError(f"{self._path} has {len(self._found)} errors.{first}", "\n".join(lines))
 
     def _line_of(self, place: Place) -> int:
         depth = next(depth for depth in range(len(place), -1, -1) if place[:depth] in self._starts)

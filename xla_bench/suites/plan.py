@@ -63,7 +63,7 @@ def make_plan(suite: Suite, selection: Selection, overrides: Layer) -> Plan:
     try:
         offered = [job for case in suite.cases for job in jobs_of(case, suite.defaults, overrides)]
     except ValueError as error:
-        raise InputError(f"the flags do not go with {suite.path}: {error}") from None
+        raise InputError(f"the flags conflict with {suite.path}: {error}") from None
     if not offered:
         flags = ", ".join(f"--{key}" for key in overrides if key in _PICKING)
         raise InputError(f"no job of {suite.path} agrees with {flags}.", "See its jobs with --list.")
@@ -115,7 +115,7 @@ def jobs_of(case: Case, defaults: Layer, overrides: Layer) -> list[PlannedJob]:
 
 
 def shard_of(jobs: Sequence[PlannedJob], index: int, count: int) -> list[PlannedJob]:
-    """It depends on the ids alone, so that every machine deals the same way. Hashing spreads a module's cells."""
+    """It depends on the ids alone, so that every machine splits the jobs alike. Hashing spreads a module's cells."""
     units = {job.unit for job in jobs}
     dealt = sorted(units, key=lambda unit: hashlib.sha256(ascii(unit).encode()).digest())
     mine = set(dealt[index - 1 :: count])

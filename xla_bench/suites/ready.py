@@ -1,4 +1,4 @@
-"""A job that has all it needs, and running it. This much also runs on a cluster's node."""
+"""A prepared job, and how to run it. A cluster's nodes run this too."""
 
 import dataclasses
 import functools

@@ -1,21 +1,12 @@
 """A suite's [slurm] table."""
 
 import re
-from collections.abc import Callable
 
 from xla_bench.jobs import values
-from xla_bench.suites.mistakes import Mistakes
+from xla_bench.suites.mistakes import Reader
 
-# Each job gets these from us, and the collecting depends on them.
+# xla-bench sets these itself, and relies on them to collect the results.
 _OURS = ("array", "job_name", "output", "error", "nodes", "ntasks", "wrap", "chdir")
-
-
-def read_slurm_options(value: object, mistakes: Mistakes) -> dict[str, object]:
-    options = {}
-    for key, entry in mistakes.table(("slurm",), value, _READERS).items():
-        with mistakes.at(("slurm", key)):
-            options[key] = _READERS[key](entry)
-    return options
 
 
 def _sbatch_options(value: object) -> dict[str, str | bool]:
@@ -31,7 +22,7 @@ def _sbatch_options(value: object) -> dict[str, str | bool]:
     return options
 
 
-_READERS: dict[str, Callable[[object], object]] = {
+SLURM_KEYS: dict[str, Reader] = {
     **dict.fromkeys(("partition", "account", "qos", "constraint", "mem", "gpu_type"), values.word),
     **dict.fromkeys(("cpus_per_task", "array_parallelism"), values.integer(1)),
     "time": values.seconds,

@@ -1,5 +1,6 @@
-"""Reads a suite file. It reports all the mistakes at once, and touches no network."""
+"""Reads a suite file. It reports all its errors at once, and needs no network."""
 
+import functools
 import glob
 import os
 import re
@@ -14,11 +15,11 @@ from xla_bench.programs.folders import name_for
 from xla_bench.programs.loading import load_programs
 from xla_bench.suites.llama_cases import read_llama
 from xla_bench.suites.matrix import Cell, read_matrix
-from xla_bench.suites.mistakes import Mistakes, Place
+from xla_bench.suites.mistakes import Mistakes, Place, Reader
 from xla_bench.suites.model import Case, Download, Source, Suite, text_digest
 from xla_bench.suites.plan import MAX_JOBS, jobs_of
 from xla_bench.suites.settings import KEYS, Layer
-from xla_bench.suites.slurm_options import read_slurm_options
+from xla_bench.suites.slurm_options import SLURM_KEYS
 from xla_bench.system.errors import InputError
 from xla_bench.system.files import decode_text, read_input
 
@@ -28,7 +29,7 @@ MAX_SUITE_BYTES = 10_000_000
 _TOP_KEYS = ("version", "description", "defaults", "matrix", "benchmark", "slurm")
 _CASE_KEYS = ("module", "llama", "sha256", "name", "description", "matrix")
 _REGISTRY = re.compile(r"^[ \t]*benchmarks\s*:?\s*[{<]", re.MULTILINE)
-_EXAMPLE = 'The least that a suite holds is:\n[[benchmark]]\nmodule = "step.hlo"'
+_EXAMPLE = 'A minimal suite is:\n[[benchmark]]\nmodule = "step.hlo"'
 
 
 def load_suite(path: Path) -> Suite:
@@ -43,9 +44,9 @@ def load_suite(path: Path) -> Suite:
         return read_registry(path, text)
     mistakes = Mistakes(path, text)
     table = mistakes.table((), _parsed(path, text), _TOP_KEYS)
-    defaults = _settings(mistakes.table(("defaults",), table.get("defaults", {}), KEYS), ("defaults",), path, mistakes)
+    defaults = mistakes.read_table(("defaults",), table.get("defaults", {}), _readers(path.parent))
     cells = read_matrix(table.get("matrix", {}), ("matrix",), path.parent, mistakes)
-    slurm = read_slurm_options(table.get("slurm", {}), mistakes)
+    slurm = mistakes.read_table(("slurm",), table.get("slurm", {}), SLURM_KEYS)
     entries = table.get("benchmark", [])
     placed: list[tuple[Place, Case]] = []
     for number, entry in enumerate(entries if isinstance(entries, list) else [entries]):
@@ -79,24 +80,20 @@ def _parsed(path: Path, text: str) -> dict[str, Any]:
     return table
 
 
-def _settings(table: dict[str, Any], place: Place, path: Path, mistakes: Mistakes) -> Layer:
-    layer = {}
-    for key in (key for key in table if key in KEYS):
-        with mistakes.at((*place, key)):
-            layer[key] = KEYS[key].read_in(path.parent, table[key])
-    return layer
+def _readers(folder: Path) -> dict[str, Reader]:
+    return {key: functools.partial(kind.read_in, folder) for key, kind in KEYS.items()}
 
 
 def _cases(
     entry: object, place: Place, cells: list[Cell], defaults: Layer, path: Path, mistakes: Mistakes
 ) -> list[Case]:
     table = mistakes.table(place, entry, (*_CASE_KEYS, *KEYS))
-    settings = _settings(table, place, path, mistakes)
+    settings = mistakes.read(place, table, _readers(path.parent))
     if "matrix" in table:
         cells = read_matrix(table["matrix"], (*place, "matrix"), path.parent, mistakes)
     if "llama" in table:
         for key in {"module", "sha256", "name", "inputs", "devices"} & table.keys():
-            mistakes.add((*place, key), "it does not go with llama.")
+            mistakes.add((*place, key), "it cannot be combined with llama.")
         compile_only = "target" in {**defaults, **settings} or all("target" in cell for cell in cells)
         steps = read_llama(table["llama"], (*place, "llama"), path.parent, compile_only, mistakes)
         return [Case(step.case.name, step, settings, cells, step.case.params) for step in steps]

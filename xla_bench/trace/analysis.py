@@ -17,7 +17,7 @@ from xla_bench.trace.executions import executed_ops
 from xla_bench.trace.findings import findings
 from xla_bench.trace.grouping import Tally, op_groups, op_records
 from xla_bench.trace.idle import IdleTime
-from xla_bench.trace.limits import Limits, device_limits
+from xla_bench.trace.limits import Peaks, device_limits
 from xla_bench.trace.load import load_trace
 from xla_bench.trace.model import PS_PER_SECOND, Trace
 from xla_bench.trace.selection import Selection, Window, bounds_ps, select
@@ -120,7 +120,7 @@ def _compilations(selection: Selection, idle: IdleTime) -> list[Compilation]:
     return [own for host in idle.hosts for own in host.compilations if own.end > low and own.start < high]
 
 
-def _roofline(timings: Timings, limits: Limits) -> Table:
+def _roofline(timings: Timings, limits: Peaks) -> Table:
     selection = timings.selection
     tally, ops, inside = timings.tally, timings.all_ops, None
     if selection.window != (None, None):

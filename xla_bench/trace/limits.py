@@ -9,7 +9,7 @@ from xla_bench.trace.model import Device, Trace
 
 
 @dataclasses.dataclass(frozen=True)
-class Limits:
+class Peaks:
     kind: str | None = None
     spec: DeviceSpec | None = None
     flops: float | None = None  # for every type, in place of the spec's
@@ -21,14 +21,14 @@ class Limits:
         return self.spec.peak_flops(facts.dtype, facts.uses_matrix_unit, facts.highest_precision)
 
 
-def device_limits(trace: Trace, peak_flops: float | None, peak_bandwidth: float | None) -> Limits:
+def device_limits(trace: Trace, peak_flops: float | None, peak_bandwidth: float | None) -> Peaks:
     """Devices of several kinds have no common limit but the one that the user gives."""
     each = list(map(_limits, trace.devices))
-    limits = each[0] if each and all(own == each[0] for own in each) else Limits()
+    limits = each[0] if each and all(own == each[0] for own in each) else Peaks()
     return dataclasses.replace(limits, flops=peak_flops or limits.flops, bandwidth=peak_bandwidth or limits.bandwidth)
 
 
-def _limits(device: Device) -> Limits:
+def _limits(device: Device) -> Peaks:
     def number(name: str) -> float:
         value = device.stats.get(name)
         return value if isinstance(value, int | float) and 0 < value < math.inf else 0
@@ -40,9 +40,9 @@ def _limits(device: Device) -> Limits:
         # A trace's own peaks are for what its plane stands for, which may be one core of the chip.
         flops, bandwidth = number("peak_teraflops_per_second") * 1e12, number("peak_hbm_bw_gigabytes_per_second") * 1e9
         agrees = spec and (not flops or math.isclose(flops, spec.flops["bf16"], rel_tol=0.02))
-        return Limits(kind, spec, None if agrees else flops or None, bandwidth or (spec.bandwidth if spec else None))
+        return Peaks(kind, spec, None if agrees else flops or None, bandwidth or (spec.bandwidth if spec else None))
     major, cores, memory = (int(number(stat)) for stat in ("compute_cap_major", "core_count", "memory_size"))
     spec = spec or spec_of_hardware(device.backend, major, cores, memory, number("memory_bandwidth"))
     # ROCm reports half of what HBM3 delivers.
     reported = number("memory_bandwidth") if device.backend == "cuda" else None
-    return Limits(kind or (spec.name if spec else None), spec, None, reported or (spec.bandwidth if spec else None))
+    return Peaks(kind or (spec.name if spec else None), spec, None, reported or (spec.bandwidth if spec else None))

@@ -21,7 +21,7 @@ from xla_bench.verdicts.intervals import (
     estimate_ratio,
     process_values,
 )
-from xla_bench.verdicts.thresholds import Limits, Thresholds, is_exact
+from xla_bench.verdicts.thresholds import ChangeThreshold, Thresholds, is_exact
 
 
 def compare_metric(
@@ -78,7 +78,7 @@ def _geometric_mean(values: Sequence[float]) -> float:
     return statistics.geometric_mean(values) if len(set(values)) > 1 else values[0]
 
 
-def judge_exactly(row: Comparison, before: float, after: float, limits: Limits) -> Comparison:
+def judge_exactly(row: Comparison, before: float, after: float, limits: ChangeThreshold) -> Comparison:
     ratio = 1.0 if math.isclose(before, after, rel_tol=ROUNDING) else after / before if before > 0 else math.inf
     verdict = limits.verdict(ratio, ratio)
     verdict = Verdict.UNCHANGED if verdict == Verdict.INCONCLUSIVE else verdict

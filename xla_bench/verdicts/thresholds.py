@@ -12,7 +12,7 @@ _MARGIN_IN_THRESHOLDS = 3
 
 
 @dataclasses.dataclass(frozen=True)
-class Limits:
+class ChangeThreshold:
     """A change counts beyond `threshold`; `unchanged` needs an interval inside `margin`. Both are fractions."""
 
     threshold: float
@@ -48,11 +48,11 @@ class Thresholds:
             return name in self.metrics
         return spec_of(name).judged_by_default or name in self.by_metric
 
-    def limits(self, name: str, better: str = "lower", exact: bool = False) -> Limits:
+    def limits(self, name: str, better: str = "lower", exact: bool = False) -> ChangeThreshold:
         default = 0.0 if exact else max(self.time, spec_of(name).min_threshold)
         threshold = self.by_metric.get(name, default)
         # With a threshold of zero there must still be room for a noisy figure to be unchanged.
-        return Limits(threshold, _MARGIN_IN_THRESHOLDS * threshold or (0.0 if exact else 0.01), better)
+        return ChangeThreshold(threshold, _MARGIN_IN_THRESHOLDS * threshold or (0.0 if exact else 0.01), better)
 
 
 def is_exact(name: str, metric: Metric) -> bool:

@@ -4,7 +4,7 @@ from xla_bench.hlo.roofline import roofline
 from xla_bench.results.model import Cell, Table
 from xla_bench.trace.arrays import Mask
 from xla_bench.trace.executions import ExecutedOp
-from xla_bench.trace.limits import Limits
+from xla_bench.trace.limits import Peaks
 from xla_bench.trace.model import Activity, Role
 from xla_bench.trace.tables.layout import columns, ratio, table
 
@@ -26,7 +26,7 @@ _COLUMNS = columns(
 )
 
 
-def roofline_table(ops: list[ExecutedOp], passes: Mask, limits: Limits) -> Table:
+def roofline_table(ops: list[ExecutedOp], passes: Mask, limits: Peaks) -> Table:
     rows = [_row(op, limits) for op in ops if _does_known_work(op.activity) and passes[op.codes].any()]
     if not (limits.bandwidth and (limits.flops or limits.spec)):
         note = "This device's limits are not known: --peak_flops and --peak_bandwidth say what bounds each op."
@@ -42,7 +42,7 @@ def _does_known_work(activity: Activity) -> bool:
     return bool(facts.flops or facts.bytes_accessed) and activity.role == Role.COMPUTE and not facts.is_async_half
 
 
-def _row(op: ExecutedOp, limits: Limits) -> dict[str, Cell]:
+def _row(op: ExecutedOp, limits: Peaks) -> dict[str, Cell]:
     activity, facts, time = op.activity, op.activity.facts, op.time
     peak_flops = limits.peak_flops(facts)
     model = roofline(facts.flops, facts.bytes_accessed, peak_flops, limits.bandwidth)
