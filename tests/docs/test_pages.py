@@ -8,6 +8,8 @@ from tests.docs.pages import PAGES, commands
 from tests.support import ROOT
 from tools import update_reference
 from xla_bench.cli.main import COMMANDS, parser_of
+from xla_bench.reports.formats import FORMATS
+from xla_bench.results.metrics import METRICS
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
@@ -59,3 +61,9 @@ def test_the_readme_lists_every_page():
 def test_the_reference_has_todays_flags():
     written = update_reference.PAGE.read_text("utf-8").partition(update_reference.MARK)[2]
     assert written == update_reference.reference(), "run: python -m tools.update_reference"
+
+
+@pytest.mark.parametrize(("page", "names"), [("results.md", METRICS), ("reports.md", FORMATS)])
+def test_every_metric_and_report_format_is_described(page, names):
+    text = (ROOT / "docs" / page).read_text("utf-8")
+    assert [name for name in names if f"`{name}`" not in text] == []

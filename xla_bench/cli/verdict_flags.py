@@ -4,8 +4,8 @@ import argparse
 from typing import TYPE_CHECKING
 
 from xla_bench.cli.parser import Parser, one_of, parsed_by
-from xla_bench.jobs.values import fraction
-from xla_bench.results.metrics import metric_name
+from xla_bench.jobs import values
+from xla_bench.results.metrics import METRICS
 
 if TYPE_CHECKING:
     from xla_bench.results.criteria import Criteria
@@ -57,19 +57,16 @@ def thresholds_from(args: argparse.Namespace) -> "Thresholds":
     return Thresholds.of(criteria_from(args))
 
 
-def _thresholds(text: str) -> list[tuple[str, float]]:
-    parts = (part.rpartition("=") for part in text.split(","))
-    return [
-        ("time" if name.strip().lower() in ("", "time") else metric_name(name), fraction(value))
-        for name, _, value in parts
-    ]
+def _thresholds(text: object) -> list[tuple[str, float]]:
+    parts = (part.rpartition("=") for part in str(text).split(","))
+    return [(values.one_of("time", *METRICS)(name or "time"), values.fraction(value)) for name, _, value in parts]
 
 
-def _metrics(text: str) -> list[str]:
-    return [metric_name(name) for name in text.split(",") if name.strip()]
+def _metrics(text: object) -> list[str]:
+    return [values.one_of(*METRICS)(name) for name in str(text).split(",") if name.strip()]
 
 
-def _confidence(text: str) -> float:
-    if not 0.5 <= (confidence := fraction(text)) < 1:
-        raise ValueError(f"{text!r} is not from 50% up to, but not including, 100%")
+def _confidence(text: object) -> float:
+    if not 0.5 <= (confidence := values.fraction(text)) < 1:
+        raise ValueError(f"{text!r} is not from 50% up to, but not including, 100%.")
     return confidence

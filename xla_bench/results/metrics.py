@@ -1,7 +1,6 @@
 """The registry of metrics. Budgets, thresholds, flags and reports all derive from it."""
 
 import dataclasses
-import difflib
 import enum
 
 
@@ -58,12 +57,3 @@ def spec_of(name: str) -> MetricSpec:
 
 def label_of(name: str) -> str:
     return name.replace("_", " ")
-
-
-def metric_name(text: str) -> str:
-    """Reads a metric's name as a user typed it. Raises ValueError, with the nearest name, if there is none."""
-    if (name := text.strip().lower()) in METRICS:
-        return name
-    nearest = difflib.get_close_matches(name, METRICS, n=1)
-    remedy = f"Did you mean {nearest[0]}?" if nearest else f"The metrics are: {', '.join(METRICS)}."
-    raise ValueError(f"{text[:200]!r} is not a metric. {remedy}")
