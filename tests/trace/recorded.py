@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from pathlib import Path
 
 os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=2"
@@ -34,8 +35,23 @@ def record(folder, function, x, marked):
                 compiled(x).block_until_ready()
 
 
+def load_batch(size):
+    time.sleep(0.05)
+    return np.ones((size, 8), np.float32)
+
+
+def record_training(folder):
+    """With the default options, so with the Python tracer."""
+    step = jax.jit(sharded)
+    step(load_batch(4))
+    with jax.profiler.trace(folder):
+        for size in (4, 4, 4, 3, 4, 4):
+            step(load_batch(size)).block_until_ready()
+
+
 if __name__ == "__main__":
     square = jnp.ones((256, 256))
     by_rows = jax.NamedSharding(jax.sharding.Mesh(np.array(jax.devices()), "rows"), jax.sharding.PartitionSpec("rows"))
     record(Path(sys.argv[1]) / "looped", looped, square, marked=True)
     record(Path(sys.argv[1]) / "sharded", sharded, jax.device_put(square, by_rows), marked=False)
+    record_training(Path(sys.argv[1]) / "training")

@@ -18,7 +18,7 @@ from xla_bench.system.errors import InputError
 from xla_bench.trace.timeline import read_timeline
 
 TABLES = {"ops", "kernels", "categories", "modules", "scopes", "sources", "devices", "runs", "steps", "host_events"}
-TABLES |= {"time_split", "gaps", "copies", "collectives", "memory", "roofline", "xla_stats"}
+TABLES |= {"phases", "idle", "time_split", "gaps", "copies", "collectives", "memory", "roofline", "xla_stats"}
 
 
 @pytest.fixture

@@ -44,6 +44,8 @@ def test_real_traces_give_their_expected_totals(corpus, real, name):
         found = {"events": own["count"], "sum_s": own["total_time"], "busy_s": split["busy"], "span_s": split["span"]}
         assert found == pytest.approx(figures, rel=1e-12)
         assert sum(split[part] for part in ("compute", "collectives", "copies", "idle")) == pytest.approx(split["span"])
+    idle = sum(row["time"] for row in analysis.tables.get("idle", []))
+    assert idle == pytest.approx(sum(own["span_s"] - own["busy_s"] for own in expected["per_device"].values()))
     ops = {(op.program, op.name): op for op in analysis.result.benchmarks[0].ops}
     assert sum(op.self_time for op in ops.values()) == pytest.approx(expected["device_sum_s"])
     for top in expected["top_hlo_ops_by_program"]:

@@ -38,6 +38,18 @@ def test_a_real_loop_is_counted_once_and_its_ops_know_their_source(recorded):
 
 
 @pytest.mark.jaxlib
+def test_a_real_loader_and_a_real_recompilation_explain_the_idle_time(recorded):
+    benchmark = only_benchmark(recorded / "training")
+    idle = {row["name"]: row for row in benchmark.tables["idle"].rows}
+    assert (idle["load_batch"]["cause"], idle["compiling sharded"]["cause"]) == ("python", "compile")
+    assert idle["load_batch"]["time"] >= 5 * 0.05 and idle["load_batch"]["source"].startswith("recorded.py:")
+    assert sum(row["time"] for row in idle.values()) == pytest.approx(benchmark.tables["time_split"].rows[0]["idle"])
+    (again,) = benchmark.tables["recompilations"].rows
+    assert (again["name"], again["reason"]) == ("sharded", "x is f32[3,8], and was f32[4,8]")
+    assert {"input_bound", "recompilation"} <= {finding.code for finding in benchmark.findings}
+
+
+@pytest.mark.jaxlib
 def test_real_virtual_devices_have_their_collectives_runs_and_steps(recorded):
     benchmark = only_benchmark(recorded / "sharded", group_by="run,step")
     assert (benchmark.setup.backend, benchmark.setup.device_count) == ("cpu", 2)

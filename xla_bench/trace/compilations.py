@@ -43,15 +43,15 @@ def find_compilations(host: int, calls: HostCalls) -> list[Compilation]:
                 found += [(lane, *each) for each in _ahead_of_time(calls, own.take(inside))]
                 continue
             # With a persistent cache, lowering is followed by loading, which has no event.
-            launch = np.append(launches.start, jit_calls.end[call])[launches.start.searchsorted(own.end[inside].max())]
-            end = int(min(launch, jit_calls.end[call]))
+            later = launches.start[launches.start.searchsorted(own.end[inside].max()) :]
+            end = int(later[:1].min(initial=jit_calls.end[call]))
             found.append((lane, int(jit_calls.start[call]), end, calls.jitted_function(jit_calls.activity[call])))
     jit_calls = calls.of_kind(CallKind.JIT_CALL)
     first_seen: dict[str, int] = {}
     for _, rows in groups(jit_calls.lane) if found else ():
         outer = jit_calls.take(rows[outermost(jit_calls.end[rows])])
-        for code, row in zip(*np.unique(outer.activity, return_index=True), strict=True):
-            function, start = calls.jitted_function(code), int(outer.start[row])
+        for code, own_rows in groups(outer.activity):
+            function, start = calls.jitted_function(code), int(outer.start[own_rows[0]])
             first_seen[function] = min(first_seen.get(function, start), start)
     compilations = []
     for lane, start, end, function in sorted(found, key=lambda each: each[1]):

@@ -1,6 +1,7 @@
 """What kind of call a host event is, by the names that jax, PJRT, TensorFlow and the Python tracer give them."""
 
 import enum
+import functools
 import re
 
 
@@ -45,6 +46,7 @@ _PATTERNS = {
 _KIND = re.compile("|".join(f"(?P<{kind.name}>{pattern})" for kind, pattern in _PATTERNS.items()))
 
 
+@functools.lru_cache(maxsize=2**16)
 def call_kind(name: str) -> CallKind:
     match = _KIND.match(name)
     return CallKind[match.lastgroup] if match and match.lastgroup else CallKind.ANNOTATION

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from xla_bench.trace.arrays import Ints, Mask, factorize, sums
+from xla_bench.trace.arrays import Ints, Mask, changes, factorize, groups, joined, sums
 from xla_bench.trace.host_calls import JIT_CALL, PYTHON_CALL, CallKind, call_kind
 from xla_bench.trace.intervals import innermost, outermost, parents
 from xla_bench.trace.model import Events, Threads
@@ -80,18 +80,20 @@ class HostCalls:
     def __init__(self, threads: Threads, user_code: UserCode) -> None:
         self.names, self.events, self._user_code = threads.names, threads.events, user_code
         self.kind_of_name = np.array([call_kind(name) for name in self.names], np.int8)
-        self.kind = self.kind_of_name[self.events.activity]
+        self._rows_of_kind = dict(groups(self.kind_of_name[self.events.activity]))
+        # Each takes a search, and a long trace asks many times.
+        self.owner = functools.cache(self._owner)
+        self.definition = functools.cache(self._definition)
 
     def of_kind(self, *kinds: CallKind, lane: int | None = None) -> Events:
-        chosen = np.isin(self.kind, kinds)
-        return self.events.take(chosen if lane is None else chosen & (self.events.lane == lane))
+        rows = joined([self._rows_of_kind[kind] for kind in kinds if kind in self._rows_of_kind])
+        return self.events.take(np.sort(rows if lane is None else rows[self.events.lane[rows] == lane], kind="stable"))
 
     def jitted_function(self, name_code: int) -> str:
         match = JIT_CALL.fullmatch(self.names[name_code])
         return match[1] if match else ""
 
-    @functools.cache  # noqa: B019
-    def owner(self, name_code: int) -> Owner:
+    def _owner(self, name_code: int) -> Owner:
         kind = self.kind_of_name[name_code]
         if kind == CallKind.PYTHON and (match := PYTHON_CALL.fullmatch(self.names[name_code])):
             return self._user_code.owner(match[1], match[3])
@@ -101,7 +103,7 @@ class HostCalls:
         match = PYTHON_CALL.fullmatch(self.names[name_code])
         return f"{match[1]}:{match[2]}" if match else None
 
-    def definition(self, function: str) -> str | None:
+    def _definition(self, function: str) -> str | None:
         """Where the user's function of that name begins, if the Python tracer saw just one."""
         named = (code for code, name in enumerate(self.names) if name.endswith(f" {function}"))
         sources = {self.source(code) for code in named if self.owner(code) == Owner.USER}
@@ -127,7 +129,8 @@ def thread_timeline(
     layers = [own.take(outermost(own.end)) for own in (libraries, launches, moves, tracing)]
     layers.insert(1, telling)
     bounds = [bound for layer in layers for bound in (layer.start, layer.end)]
-    edges = np.unique(np.concatenate([*bounds, compile_starts, compile_ends]))
+    edges = np.sort(np.concatenate([*bounds, compile_starts, compile_ends]))
+    edges = edges[changes(edges)]
 
     # Each layer paints over those before it, with the code of an event's name.
     name = np.full(len(edges), -1)
@@ -147,7 +150,9 @@ def thread_timeline(
     is_users = innermost(telling.start, telling.end, edges) >= 0
     codes, examples = factorize([name, compiled, caller, is_users.astype(np.int64)])
     label = np.array([labels.code(work_at(row)) for row in examples.tolist()], np.int32)[codes]
-    return WorkTimeline(edges, np.append(labels.code(UNTRACED), label))
+    label = np.append(labels.code(UNTRACED), label)
+    fresh = changes(label)
+    return WorkTimeline(edges[fresh[1:]], label[fresh])
 
 
 def _work(calls: HostCalls, name_code: int, is_users: bool) -> HostWork:

@@ -134,7 +134,7 @@ class HostThreads:
         launches = calls.of_kind(CallKind.JIT_CALL, CallKind.EXECUTE, CallKind.PJRT_EXECUTE)
         from_python = calls.kind_of_name[launches.activity] != CallKind.PJRT_EXECUTE
         if from_python.any():
-            launches = launches.take(np.isin(launches.lane, np.unique(launches.lane[from_python])))
+            launches = launches.take(np.isin(launches.lane, np.flatnonzero(np.bincount(launches.lane[from_python]))))
         self._launches = launches
         weights = np.zeros(len(calls.names))
         for code in np.flatnonzero(calls.kind_of_name == CallKind.JIT_CALL).tolist():
@@ -148,18 +148,23 @@ class HostThreads:
         """For each gap, the last moment in it at which a launch or a transfer was still being issued."""
         if not len(self._launches):
             return end.copy()
+        begins, reach = self._requests
+        return np.clip(reach[np.searchsorted(begins, _with_skew(start, end), "right")], start, end)
+
+    @functools.cached_property
+    def _requests(self) -> tuple[Ints, Ints]:
+        """When each launch or transfer began, and for each number of them when the last had been issued."""
         to_device, to_host = (self.calls.of_kind(kind) for kind in (CallKind.TO_DEVICE, CallKind.TO_HOST))
         to_device = to_device.take(np.isin(to_device.lane, self.python_lanes))
-        begins = np.concatenate([[ABSENT], self._launches.start, to_device.start, to_host.start])
+        begins = np.concatenate([self._launches.start, to_device.start, to_host.start])
         # Fetching a result first waits for the device, so only its start asks for anything.
-        ends = np.concatenate([[ABSENT], self._launches.end, to_device.end, to_host.start])
+        ends = np.concatenate([self._launches.end, to_device.end, to_host.start])
         order = np.argsort(begins, kind="stable")
-        latest = np.searchsorted(begins[order], _with_skew(start, end), "right") - 1
-        return np.clip(np.maximum.accumulate(ends[order])[latest], start, end)
+        return begins[order], np.append(ABSENT, np.maximum.accumulate(ends[order]))
 
     @functools.cached_property
     def python_lanes(self) -> Ints:
-        return np.union1d(self._launches.lane, self.calls.of_kind(CallKind.PYTHON).lane)
+        return np.flatnonzero(np.bincount(joined([self._launches.lane, self.calls.of_kind(CallKind.PYTHON).lane])))
 
     def launching_lane(self, start: Ints, end: Ints) -> Ints:
         """For each gap, the thread whose launch ended it. With no launches, the thread with the most calls."""
@@ -196,11 +201,18 @@ def _with_skew(start: Ints, end: Ints) -> Ints:
 
 def _cut(start: Ints, end: Ints, timeline: WorkTimeline) -> tuple[Ints, Ints, Ints, Ints]:
     """The intervals' parts between the timeline's edges, with their labels and the intervals they are of."""
-    if not len(timeline.edges):
-        return start, end, np.full(len(start), timeline.label[0]), np.arange(len(start))
-    first, last = np.searchsorted(timeline.edges, start, "right"), np.searchsorted(timeline.edges, end)
-    counts = last - first + 1
-    whole = np.repeat(np.arange(len(start)), counts)
-    part = np.arange(len(whole)) - (np.cumsum(counts) - counts - first)[whole]
-    edges = np.concatenate([[ABSENT], timeline.edges, [np.iinfo(np.int64).max]])
-    return np.maximum(start[whole], edges[part]), np.minimum(end[whole], edges[part + 1]), timeline.label[part], whole
+    edges = np.append(timeline.edges, np.iinfo(np.int64).max)
+    first = np.searchsorted(edges, start, "right")
+    first_end, rows = np.minimum(end, edges[first]), np.arange(len(start))
+    if not len(crossing := np.flatnonzero(first_end < end)):
+        return start, end, timeline.label[first], rows
+    # Most intervals cross no edge, so only the further parts of the others are listed.
+    counts = np.searchsorted(edges, end[crossing]) - first[crossing]
+    whole = np.repeat(crossing, counts)
+    edge = np.arange(len(whole)) - np.repeat(np.cumsum(counts) - counts - first[crossing], counts)
+    return (
+        np.concatenate([start, edges[edge]]),
+        np.concatenate([first_end, np.minimum(end[whole], edges[edge + 1])]),
+        timeline.label[np.concatenate([first, edge + 1])],
+        np.concatenate([rows, whole]),
+    )

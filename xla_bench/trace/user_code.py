@@ -57,13 +57,14 @@ class UserCode:
 
 @functools.cache
 def _installed_functions(file: str) -> frozenset[str]:
-    sources = (path.read_bytes() for path in _installed_files().get(file, ()) if os.access(path, os.R_OK))
+    paths = (Path(folder, file) for folder in _installed_folders().get(file, ()))
+    sources = (path.read_bytes() for path in paths if os.access(path, os.R_OK))
     return frozenset(name.decode() for source in sources for name in re.findall(rb"def (\w+)[(\[]", source))
 
 
 @functools.cache
-def _installed_files() -> dict[str, list[Path]]:
-    """By base name. These copies stand in for the traced program's, whose releases may differ."""
+def _installed_folders() -> dict[str, list[str]]:
+    """By the name of a file in them. These copies stand in for the traced program's, whose releases may differ."""
     specs = filter(None, map(importlib.util.find_spec, ("jax", "numpy")))
     roots = [sysconfig.get_path("stdlib"), *(root for spec in specs for root in spec.submodule_search_locations or ())]
     found = collections.defaultdict(list)
@@ -71,5 +72,5 @@ def _installed_files() -> dict[str, list[Path]]:
         for folder, folders, files in os.walk(root):
             folders[:] = set(folders) - _NEVER_TRACED
             for file in files:
-                found[file].append(Path(folder, file))
+                found[file].append(folder)
     return found
