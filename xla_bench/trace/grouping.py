@@ -27,7 +27,7 @@ class Timing:
 
 
 @dataclasses.dataclass(frozen=True)
-class OpGroup(Generic[Key]):
+class TimedGroup(Generic[Key]):
     key: Key
     codes: list[int]  # its members, the one with the most self time first
     timing: Timing
@@ -44,13 +44,13 @@ class Tally:
         self._bounds: list[int] = [0, *np.cumsum(self.counts).tolist()]
         self.self_time = sum(self.self_times) / PS_PER_SECOND
 
-    def by(self, key_of: Callable[[int], Key | None]) -> list[OpGroup[Key]]:
+    def by(self, key_of: Callable[[int], Key | None]) -> list[TimedGroup[Key]]:
         """The groups, with the most self time first. Codes whose key is None are left out."""
         members: dict[Key, list[int]] = {}
         for code in sorted(range(len(self.counts)), key=lambda code: -self.self_times[code]):
             if self.counts[code] and (key := key_of(code)) is not None:
                 members.setdefault(key, []).append(code)
-        found = [OpGroup(key, codes, self._timing(codes)) for key, codes in members.items()]
+        found = [TimedGroup(key, codes, self._timing(codes)) for key, codes in members.items()]
         return sorted(found, key=lambda group: (-group.timing.self_time, str(group.key)))
 
     def _timing(self, codes: list[int]) -> Timing:
@@ -69,7 +69,7 @@ class Tally:
         )
 
 
-OpGroup = OpGroup[tuple[str, str | None, str]]
+OpGroup = TimedGroup[tuple[str, str | None, str]]
 
 
 def op_groups(trace: Trace, tally: Tally) -> list[OpGroup]:

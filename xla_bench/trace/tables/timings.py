@@ -13,7 +13,7 @@ from xla_bench.results.model import Cell, Table
 from xla_bench.trace import runs
 from xla_bench.trace.arrays import groups
 from xla_bench.trace.executions import executions
-from xla_bench.trace.grouping import OpGroup, Tally, Timing, op_groups
+from xla_bench.trace.grouping import OpGroup, Tally, TimedGroup, Timing, op_groups
 from xla_bench.trace.model import PS_PER_SECOND, Activity
 from xla_bench.trace.selection import Selection, cut_to
 from xla_bench.trace.self_time import nested_self_times
@@ -141,7 +141,7 @@ class Timings:
             return None
         return sum(int(own[code]) for own in clocks for code in group.codes if code < len(own)) / PS_PER_SECOND
 
-    def _by(self, key_of: Callable[[Activity], Key]) -> list[OpGroup[Key]]:
+    def _by(self, key_of: Callable[[Activity], Key]) -> list[TimedGroup[Key]]:
         return self.tally.by(lambda code: key_of(self.trace.activities[code]) if self.selection.passes[code] else None)
 
     def _simple(self, noun: str, key_of: Callable[[Activity], str]) -> Table:
