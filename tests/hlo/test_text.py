@@ -101,8 +101,10 @@ def test_any_module_reads_as_its_proto_under_any_print_options_and_prints_back()
         assert diff_hlo(printed(parsed), printed(again)) == "", seed
 
 
+@pytest.mark.jaxlib
 def test_the_corpus_reads_as_its_protos(corpus):
-    programs = load_programs(sorted([*corpus.glob("hlo/*.hlo"), *corpus.glob("large/hlo_llama3_8b*")]))
+    files = {*corpus.glob("hlo/*.hlo"), *corpus.glob("large/hlo_llama3_8b*")}
+    programs = load_programs(sorted(files - {*corpus.glob("hlo/topk*")}))  # jax 0.10.2 cannot read that one
     assert len(programs) > 30
     for program in programs:
         check_against_xla(_hlo.hlo_module_from_text(program.data.decode()), [(True, False), (False, True)])

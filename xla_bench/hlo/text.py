@@ -15,12 +15,14 @@ from xla_bench.hlo.shapes import Leaf, integers_in, leaves_of, split_outside_bra
 _COMPUTATION = re.compile(r"(ENTRY )?%?([\w.\-]+) (?:.* )?\{$")
 _INSTRUCTION = re.compile(r" *(ROOT )?%?([\w.\-]+) = (.*?) ([a-z][\w-]*)\((.*)", re.DOTALL)
 _NAME = re.compile(r"[\w.\-]+")
+_OPERAND = re.compile(r"(?<![^\s%/])[A-Za-z_][\w.\-]*(?=,|$)")  # its shape or a comment may stand before it
 _OP_NAME = re.compile(r'\bop_name="((?:[^"\\]|\\.)*)"')
 _NUMBERING = re.compile(r"\.(?:\d+|clone)(?![A-Za-z\d])|(?:(?<=region)|(?<=param))_\d+")
 CALLING = (
     *("calls", "to_apply", "condition", "body", "select", "scatter", "called_computations"),
     *("true_computation", "false_computation", "branch_computations"),
 )
+_CALLS = re.compile(f", (?:{'|'.join(CALLING)})=")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,8 +37,7 @@ class Instruction:
     def operands(self) -> list[str]:
         if self.opcode in ("parameter", "constant"):
             return []
-        # An operand's shape may stand before its name.
-        return [part.rpartition(" ")[2].lstrip("%") for part in split_outside_brackets(without_comments(self.inside))]
+        return _OPERAND.findall(self.inside)
 
     @functools.cached_property
     def attributes(self) -> dict[str, str]:
@@ -44,6 +45,8 @@ class Instruction:
 
     @functools.cached_property
     def called(self) -> list[str]:
+        if not _CALLS.search(self.after):
+            return []
         return [name for key in CALLING for name in _NAME.findall(self.attributes.get(key, ""))]
 
     @property
