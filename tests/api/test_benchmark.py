@@ -72,3 +72,15 @@ for function in (jax.jit(mapped), jax.pmap(lambda x: jax.lax.psum(x, "i") + x, "
     print(measure(function, x, profile=False)[1][0].tolist() == function(x).tolist())
 """
     assert run_python(PRELUDE + code, tmp_path, JAX_NUM_CPU_DEVICES="4").split() == ["True", "True"]
+
+
+def test_a_function_is_lowered_for_the_target_and_not_for_the_caller(tmp_path):
+    code = """
+import jax
+from xla_bench.api.benchmark import _programs
+f = lambda x: jax.lax.platform_dependent(x, cpu=jax.numpy.sin, cuda=jax.numpy.tanh)
+print(*(b"tanh" in _programs(f, [1.0], options)[0].data for options in ({}, {"target": "h100"})))
+run = xla_bench.benchmark(f, 1.0, target="cpu", python=__import__("sys").executable, launcher="env A=1")
+print(run.result.benchmarks[0].kind, run.result.benchmarks[0].setup.launcher[1])
+"""
+    assert run_python(PRELUDE + code, tmp_path).split() == ["False", "True", "compile", "A=1"]

@@ -105,6 +105,11 @@ def test_an_option_that_changes_what_is_measured_is_repeated_and_recorded(name, 
         assert list(recorded_options(with_recorded_options(Setup(), job), OPTIONS[name].changes)) == [name]
 
 
+def test_a_target_from_a_file_is_repeated_by_its_path(tmp_path):
+    (path := tmp_path / "card.pbtxt").write_text(OPTIONS["target"].type.to_field("a100").description)
+    assert f"--target={path}" in command_for("run", make_job(PROGRAM, {"target": str(path)}, {}), [])
+
+
 def test_a_side_adds_to_the_shared_options_and_replaces_their_software():
     words = "--jax=0.11.0 --xla_a=1 --head_xla_flags=--xla_b --base_hlo_runner=r --head_python=3.12 --head_cold_cache"
     args = parser_of("ab").parse(words.split())

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from xla_bench.api.lowering import as_npz, lowered_program
+from xla_bench.devices.targets import find_target
 from xla_bench.engines.failures import JobFailed
 from xla_bench.engines.resolve import find_software, make_job
-from xla_bench.jobs.schema import OPTIONS, conflict, merged
+from xla_bench.jobs.schema import OPTIONS, OptionValues, conflict, merged
 from xla_bench.jobs.values import suggestion
 from xla_bench.measure.jobs import measure_all
 from xla_bench.programs.loading import load_programs
@@ -70,7 +71,7 @@ def benchmark(
     >>> run.metrics["wall_time"]
     """
     options = merged({"environment": _callers_platforms()}, _checked(options))
-    programs = _programs(fn_or_path, args)
+    programs = _programs(fn_or_path, args, options)
     if len(programs) > 1 and (args or "dump_outputs" in options):
         raise InputError(f"{fn_or_path} holds {len(programs)} modules.", "With arguments or outputs, name only one.")
     say = functools.partial(print, file=sys.stderr)
@@ -113,9 +114,12 @@ def _checked(keywords: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
-def _programs(fn_or_path: Callable[..., Any] | str | os.PathLike[str], args: Sequence[Any]) -> list[Program]:
+def _programs(
+    fn_or_path: Callable[..., Any] | str | os.PathLike[str], args: Sequence[Any], options: OptionValues
+) -> list[Program]:
     if callable(fn_or_path):
-        return [lowered_program(fn_or_path, args)]
+        backend = find_target(options["target"]).backend if "target" in options else options.get("backend")
+        return [lowered_program(fn_or_path, args, None if backend == "auto" else backend)]
     programs = load_programs([os.fspath(fn_or_path)])
     return [dataclasses.replace(each, recorded_arguments=as_npz(args)) for each in programs] if args else programs
 

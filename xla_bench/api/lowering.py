@@ -11,13 +11,14 @@ from xla_bench.programs.program import Program
 from xla_bench.system.errors import InputError
 
 
-def lowered_program(function: Callable[..., Any], args: Sequence[Any]) -> Program:
+def lowered_program(function: Callable[..., Any], args: Sequence[Any], platform: str | None) -> Program:
+    """jax lowers some ops differently for each platform. None is the caller's own."""
     import jax
 
     from xla_bench.worker import xla
 
     name = re.sub("[<>]", "", getattr(function, "__name__", type(function).__name__))
-    bytecode, values = xla.lower(function, args)
+    bytecode, values = xla.lower(function, args, platform)
     abstract = [isinstance(value, jax.ShapeDtypeStruct) for value in values]
     if any(abstract) and not all(abstract):
         raise InputError(

@@ -23,6 +23,7 @@ class Target:
     description: str | None = dataclasses.field(default=None, repr=False)
     memory: int | None = None  # what a program can have of it
     spec_key: str | None = None  # in `device_specs.SPECS`
+    origin: str = dataclasses.field(default="", compare=False)  # the name or path that the user gave
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,7 +86,7 @@ def _described(name: str, description: str, origin: str) -> Target:
             "Take the gpu_target_config.pbtxt that --xla_dump_to writes on the device.",
         )
     spec = find_spec(field("device_description_str"))
-    return Target(name, backend, description, int(memory.group()) if memory else None, spec.key if spec else None)
+    return Target(name, backend, description, int(memory[0]) if memory else None, spec.key if spec else None, origin)
 
 
 def _nvidia_description(key: str) -> str:

@@ -83,6 +83,8 @@ def find_software(
         return {}
     named = find_runner(options["hlo_runner"], must_exist=not runtime.launcher) if runtime.hlo_runner else None
     chosen = choose_engine(dataclasses.replace(runtime, hlo_runner=named), options.get("engine"), say)
+    if problem := conflict({**options, "engine": chosen.engine}, "--"):
+        raise InputError(*problem)
     runner = {"hlo_runner": str(chosen.hlo_runner)} if chosen.hlo_runner else {}
     return {"engine": chosen.engine, "backend": chosen.backend, **runner}
 

@@ -61,19 +61,34 @@ class Runtime:
         None, values.PROGRAM, Scope.SOFTWARE, "this hlo_runner_main, or a cached build's id", recorded_as="build"
     )
     python: Path | None = option(
-        None, values.PYTHON, Scope.SOFTWARE, "an interpreter with jax, or a Python version", recorded_as="versions"
+        None,
+        values.PYTHON,
+        Scope.SOFTWARE,
+        "an interpreter with jax, or a Python version",
+        recorded_as="versions",
+        embedded_only=True,
     )
     jax: str | None = option(
-        None, values.JAX, Scope.SOFTWARE, "a release, latest, nightly or folder of wheels", recorded_as="versions"
+        None,
+        values.JAX,
+        Scope.SOFTWARE,
+        "a release, latest, nightly or folder of wheels",
+        recorded_as="versions",
+        embedded_only=True,
     )
     plugin: str | None = option(
-        None, values.PLUGIN, Scope.SOFTWARE, "jax's GPU plugin: cuda13, rocm7==0.11.0", recorded_as="versions"
+        None,
+        values.PLUGIN,
+        Scope.SOFTWARE,
+        "jax's GPU plugin: cuda13, rocm7==0.11.0",
+        recorded_as="versions",
+        embedded_only=True,
     )
     xla_flags: tuple[str, ...] = option(
         (), values.FLAGS, Scope.SOFTWARE, "added to XLA_FLAGS; bare --xla_cpu_... and --xla_gpu_... flags work too"
     )
     autotune_dir: Path | None = option(
-        None, values.path("DIR"), Scope.SOFTWARE, "save and reuse GPU autotuning here", recorded_as="xla_flags"
+        None, values.FOLDER, Scope.SOFTWARE, "save and reuse GPU autotuning here", recorded_as="xla_flags"
     )
     environment: Mapping[str, str] = option(
         {}, values.VARIABLES, Scope.SOFTWARE, "set this environment variable in the child process"
@@ -82,7 +97,11 @@ class Runtime:
         (), values.COMMAND, Scope.SOFTWARE, "start the child process under this command: numactl, nsys"
     )
     imports: tuple[str, ...] = option(
-        (), values.MODULES, Scope.SOFTWARE, "a Python module or .py file that registers custom calls"
+        (),
+        values.MODULES,
+        Scope.SOFTWARE,
+        "a Python module or .py file that registers custom calls",
+        embedded_only=True,
     )
     runner_flags: tuple[str, ...] = option(
         (), values.FLAGS, Scope.EXECUTION, "hlo_runner_main's own flags", Changes.BENCHMARK
@@ -120,11 +139,7 @@ class Arguments:
         0, values.SEED, Scope.ARGUMENTS, "for random inputs", name="random_seed", recorded_as="arguments"
     )
     inputs: Path | None = option(
-        None,
-        values.path("F.npz", values.existing_file),
-        Scope.ARGUMENTS,
-        "real arguments, as numpy.savez(path, *arguments) saves them",
-        recorded_as="arguments",
+        None, values.NPZ_TO_READ, Scope.ARGUMENTS, "real arguments, from numpy.savez", recorded_as="arguments"
     )
     provider: Provider | None = None
 
@@ -166,14 +181,20 @@ class Job:
         Scope.TARGET,
         "only compile, for a100, l4, h100, h200, b200, mi250, mi300x, cpu or the GPU that a file describes",
         Changes.BENCHMARK,
+        embedded_only=True,
     )
     cold_cache: bool = option(
-        False, values.BOOLEAN, Scope.EXECUTION, "clear the device's last-level cache before each run", Changes.BENCHMARK
+        False,
+        values.BOOLEAN,
+        Scope.EXECUTION,
+        "clear the device's last-level cache before each run",
+        Changes.BENCHMARK,
+        embedded_only=True,
     )
     profile: bool = option(True, values.BOOLEAN, Scope.SAMPLING, "skip the profile and the op table", Changes.NOTHING)
     timeout: float = option(600.0, values.SECONDS, Scope.PROCESS, "the limit for one benchmark", Changes.NOTHING)
     dump_outputs: Path | None = option(
-        None, values.path("F.npz"), Scope.OUTPUTS, "save the outputs: arr_0, arr_1, ...", Changes.NOTHING
+        None, values.NPZ_TO_WRITE, Scope.OUTPUTS, "save the outputs: arr_0, arr_1, ...", Changes.NOTHING
     )
     compile_only: bool = False
     keep_executable: bool = False

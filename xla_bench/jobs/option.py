@@ -38,6 +38,7 @@ class Option:
     help: str
     name: str = ""  # of the flag, the suite key and the API keyword; the field's own unless given
     recorded_as: str | None = None  # a key of another name that shows its effect in a result's `setup`
+    embedded_only: bool = False  # the hlo_runner engine refuses it
     default: Any = None
     field: tuple[str, ...] = ()  # the attributes that lead to it from a Job
 

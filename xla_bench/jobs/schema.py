@@ -54,9 +54,9 @@ def conflict(values: OptionValues, dashes: str = "") -> tuple[str, str] | None:
     given = {name: dashes + name for name, value in values.items() if value}
     if "hlo_runner" in given and not uses_runner(values):
         return f"{dashes}hlo_runner names a runner, but {dashes}engine is embedded.", "Give one of them."
-    needs_jax = [given[name] for name in ("python", "jax", "plugin", "imports", "target") if name in given]
-    if needs_jax and uses_runner(values):
-        return f"the hlo_runner engine has no jax, so it cannot honour {needs_jax[0]}.", "Leave one of them out."
+    refused = [given[name] for name, option in OPTIONS.items() if option.embedded_only and name in given]
+    if refused and uses_runner(values):
+        return f"the hlo_runner engine cannot honour {refused[0]}.", "Leave it out, or use the embedded engine."
     installed = [given[name] for name in ("jax", "plugin") if name in given]
     if installed and "python" in given and not is_python_version(values["python"]):
         cause = f"{dashes}python and {installed[0]} both choose the jax to run: an interpreter brings its own jax."

@@ -37,12 +37,16 @@ class ValueType:
         return self.read(self.from_flag(flag_text))
 
     def read_in(self, folder: Path, value: object) -> Any:
+        """For a suite, whose paths are relative to `folder`."""
+
         def located(entry: object) -> object:
             if isinstance(entry, str) and (name := text(entry)) and self.is_path(name, folder):
                 return str((folder / os.path.expanduser(name)).absolute())  # noqa: PTH111 (pathlib's can raise)
             return entry
 
-        return self.read(type(value)(map(located, value)) if isinstance(value, list | tuple) else located(value))
+        found = self.read(type(value)(map(located, value)) if isinstance(value, list | tuple) else located(value))
+        self.to_field(found)  # so that a missing file is reported with the suite's other errors
+        return found
 
 
 def text(value: object) -> str:
@@ -168,14 +172,10 @@ def count(minimum: int, maximum: float = 2**31 - 1) -> ValueType:
     return ValueType("N", integer(minimum, maximum), _as_integer)
 
 
-def path(metavar: str, read: Callable[[object], str] = word) -> ValueType:
-    return ValueType(metavar, read, to_field=Path, is_path=lambda text, folder: True)
-
-
-def existing_file(value: object) -> str:
-    if not os.path.isfile(name := word(value)):  # noqa: PTH113 (pathlib's raises for a name that is too long)
-        raise ValueError(f"{name} is not a file.")
-    return name
+def _existing_file(name: str) -> Path:
+    if not os.path.isfile(name):  # noqa: PTH113 (pathlib's raises for a name that is too long)
+        raise InputError(f"{name} is not a file.", "Check the path. In a suite, it is relative to the suite file.")
+    return Path(name)
 
 
 def _items(value: object) -> list[object]:
@@ -248,8 +248,7 @@ def _plugin(value: object) -> str:
 
 
 def _target(value: object) -> str:
-    _find_target(name := word(value))
-    return name.lower() if _is_target_name(name) else name
+    return name.lower() if _is_target_name(name := word(value)) else name
 
 
 def _find_target(name: str) -> object:
@@ -281,6 +280,9 @@ BOOLEAN = ValueType("", boolean, lambda text: _TRUTH.get(text.lower(), text), la
 SEED = count(0, math.inf)
 SECONDS = ValueType("SECONDS", seconds, to_flags=lambda value: [f"{value:g}"])
 WORD = ValueType("TEXT", word)
+FOLDER = ValueType("DIR", word, to_field=Path, is_path=lambda name, folder: True)
+NPZ_TO_WRITE = dataclasses.replace(FOLDER, metavar="F.npz")
+NPZ_TO_READ = dataclasses.replace(NPZ_TO_WRITE, to_field=_existing_file)
 FLAGS = ValueType('"..."', flags, to_flags=_joined, accumulates=True)
 COMMAND = ValueType('"..."', _command, to_flags=_joined)
 VARIABLES = ValueType(
@@ -305,7 +307,7 @@ PLUGIN = ValueType("NAME", _plugin)
 TARGET = ValueType(
     "NAME",
     _target,
-    to_flags=lambda target: [target.name],
+    to_flags=lambda target: [target.origin or target.name],
     to_field=_find_target,
     is_path=lambda name, folder: not _is_target_name(name) and _is_path(name, folder),
 )

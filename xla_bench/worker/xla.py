@@ -279,13 +279,13 @@ def _on_each(devices: Sequence[Device], on_host: bool) -> Any:
     return sharding.NamedSharding(mesh, sharding.PartitionSpec(), memory_kind="pinned_host" if on_host else None)
 
 
-def lower(function: Any, args: Sequence[Any]) -> tuple[bytes, list[Any]]:
+def lower(function: Any, args: Sequence[Any], platform: str | None = None) -> tuple[bytes, list[Any]]:
     """A function's StableHLO, and the flat arguments that this takes.
 
     Lowering drops unused and static arguments, and can put closed-over arrays in front of the rest.
     """
     traced = (function if hasattr(function, "trace") else jax.jit(function)).trace(*args)
-    lowered = traced.lower()
+    lowered = traced.lower(lowering_platforms=(platform,) if platform else None)
     statics = getattr(getattr(function, "_jit_info", None), "static_argnums", ())
     dynamic = [arg for at, arg in enumerate(args) if at not in statics and at - len(args) not in statics]
     leaves = jax.tree_util.tree_leaves(dynamic)
