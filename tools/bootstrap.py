@@ -14,6 +14,7 @@ from typing import IO
 
 from tools.environment import OWN_FOLDER, is_installed, locks, wanted_python
 from xla_bench.installs import lockfiles
+from xla_bench.installs.interpreters import path_with_shims_last
 from xla_bench.system.errors import ExitStatus, Terminated, XlaBenchError
 from xla_bench.system.locks import acquire
 
@@ -52,7 +53,9 @@ def _create(environment: Path, guard: IO[bytes]) -> None:
         uv = _get_uv(Path(scratch), guard)
         command = [str(uv), "venv", "--quiet", "--no-project", "--relocatable", "--python", wanted_python()]
         try:
-            lockfiles.run_step([*command, str(environment)], "find Python", guard, Path(scratch))
+            lockfiles.run_step(
+                [*command, str(environment)], "find Python", guard, Path(scratch), PATH=path_with_shims_last()
+            )
         except XlaBenchError:
             raise _no_python() from None
         site_packages = next(environment.glob("lib/*/site-packages"))

@@ -45,10 +45,11 @@ def install(environment: Path, name: str, guard: IO[bytes], uv: Path | None = No
     lock.with_suffix(".started").replace(lock.with_suffix(".installed"))
 
 
-def run_step(command: list[str], purpose: str, guard: IO[bytes], folder: Path) -> None:
+def run_step(command: list[str], purpose: str, guard: IO[bytes], folder: Path, **variables: str) -> None:
     """Its output goes to standard error. It inherits `guard`, which therefore holds even if this process is killed."""
+    env = {**installer_variables(), **variables}
     status = subprocess.call(
-        command, cwd=folder, env=installer_variables(), stdin=subprocess.DEVNULL, stdout=2, pass_fds=[guard.fileno()]
+        command, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=2, pass_fds=[guard.fileno()]
     )
     if status:
         raise XlaBenchError(
