@@ -72,3 +72,11 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
         scratch.write_text("half")
         raise OSError(28, "No space left on device")
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("f", "old")]
+
+
+def test_the_folder_of_an_interrupted_ab_says_so_and_names_its_sides(tmp_path):
+    for name in (".xla-bench", "base/result.json", "head/result.json"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    with pytest.raises(InputError, match=r"(?s)was interrupted.*base and .*head"):
+        load_result(tmp_path)

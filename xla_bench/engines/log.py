@@ -1,10 +1,11 @@
-"""A child's log file, which keeps its start and its end however much the child prints."""
+"""A child's log file, which keeps its start and its end however much the child prints. Secrets are masked."""
 
 import contextlib
 import sys
 from pathlib import Path
 
 from xla_bench.system.files import write_error
+from xla_bench.system.redaction import redact, redact_bytes
 from xla_bench.system.text import printable
 
 MAX_LOG_BYTES = 16_000_000
@@ -17,6 +18,7 @@ class Log:
         self._echo = echo
         self._tail = bytearray()
         self._overflow = 0
+        self._unfinished_line = b""
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             self._file = path.open("ab", buffering=0)
@@ -30,19 +32,27 @@ class Log:
         self._overflow += len(data) - len(kept)
         self._tail += data
         del self._tail[:-_TAIL_BYTES]
-        # A full disk must not end a measurement.
-        with contextlib.suppress(OSError):
-            self._file.write(kept)
-            if self._echo:
-                sys.stderr.write(printable(kept.decode(errors="replace")))
+        # A secret can arrive in two pieces, so only whole lines are masked and written.
+        lines, newline, self._unfinished_line = (self._unfinished_line + kept).rpartition(b"\n")
+        self._append(lines + newline)
 
     def tail(self) -> str:
-        return self._tail.decode(errors="replace")
+        return redact(self._tail.decode(errors="replace"))
 
     def close(self) -> None:
+        self._append(self._unfinished_line)
+        self._unfinished_line = b""
         with contextlib.suppress(OSError), self._file:
             if self._overflow > _TAIL_BYTES:
                 self._file.write(f"\n[{self._overflow - _TAIL_BYTES:,} bytes left out]\n".encode())
             if self._overflow:
-                self._file.write(self._tail[-self._overflow :])
+                self._file.write(redact_bytes(bytes(self._tail[-self._overflow :])))
         self._overflow = 0
+
+    def _append(self, data: bytes) -> None:
+        # A full disk must not end a measurement.
+        with contextlib.suppress(OSError):
+            if data:
+                self._file.write(redact_bytes(data))
+            if self._echo:
+                sys.stderr.write(printable(data.decode(errors="replace")))

@@ -18,6 +18,7 @@ from xla_bench.results.store import MAX_RESULT_BYTES, load_result, to_json
 from xla_bench.system import locks
 from xla_bench.system.errors import InputError, XlaBenchError
 from xla_bench.system.files import decode_text, read_input, replacing, write_error, write_whole
+from xla_bench.system.redaction import redacted_content
 
 MARKER_FILE = "history.json"
 RUNS_FOLDER = "runs"
@@ -153,7 +154,7 @@ def copy_artifacts(result: Result, source: Path, run: Path, warn: Callable[[str]
                 warn(f"the artifact {name} is over GitHub's limit of 100 MiB for a file, so the site lacks it.")
                 continue
             (run / ARTIFACTS_FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, run / ARTIFACTS_FOLDER / name)
+            (run / ARTIFACTS_FOLDER / name).write_bytes(redacted_content(file))
 
 
 def artifact_path(folder: Path, relative: str) -> Path | None:

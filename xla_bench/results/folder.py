@@ -10,7 +10,7 @@ from pathlib import Path
 from xla_bench.system.files import write_error
 
 DEFAULT_PARENT = Path("xla-bench-out")
-_CLAIM_FILE = ".xla-bench"
+CLAIM_FILE = ".xla-bench"
 
 
 def claim_folder(requested: Path | None) -> Path:
@@ -21,7 +21,7 @@ def claim_folder(requested: Path | None) -> Path:
             if (folder / "result.json").exists():
                 continue
             try:
-                (folder / _CLAIM_FILE).touch(exist_ok=False)
+                (folder / CLAIM_FILE).touch(exist_ok=False)
             except FileExistsError:
                 continue
             return folder

@@ -5,11 +5,14 @@ import statistics
 from collections.abc import Sequence
 from typing import Self
 
+import msgspec
+
 from xla_bench.devices.description import Machine, Record
 from xla_bench.results.criteria import Criteria
 from xla_bench.results.enums import INPUT_ERROR_KINDS, Status
 from xla_bench.results.metrics import MAIN_TIMES, METRICS
 from xla_bench.system.errors import ExitStatus
+from xla_bench.system.redaction import redact_data
 
 SCHEMA_VERSION = 1
 
@@ -99,6 +102,12 @@ class Setup(Record, frozen=True, kw_only=True):
     target: str | None = None  # what it was compiled for, if that was not at hand
     cold_cache: bool = False
     options: dict[str, str] = {}  # any other options that change what is measured, as their flags spell them
+
+    def __post_init__(self) -> None:
+        # Masked from the start, so that a setup equals its stored copy.
+        names = ("xla_flags", "environment", "launcher", "runner_flags", "options")
+        for name, value in redact_data({name: getattr(self, name) for name in names}).items():
+            msgspec.structs.force_setattr(self, name, value)
 
 
 class Module(Record, frozen=True, kw_only=True):

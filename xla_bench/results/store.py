@@ -7,9 +7,11 @@ from typing import Any, TypeVar
 import msgspec
 
 from xla_bench.results.criteria import MANIFEST_FILE, Criteria, Manifest
+from xla_bench.results.folder import CLAIM_FILE
 from xla_bench.results.model import SCHEMA_VERSION, Benchmark, Result
 from xla_bench.system.errors import InputError
 from xla_bench.system.files import decode_text, read_input, write_whole
+from xla_bench.system.redaction import redact_data
 
 RESULT_FILE = "result.json"
 PARTS_FOLDER = "finished"
@@ -19,10 +21,12 @@ _Stored = TypeVar("_Stored")
 
 
 def to_json(record: Any) -> str:
+    """With its secrets masked."""
+    fields = redact_data(msgspec.to_builtins(record))
     try:
-        encoded = msgspec.json.encode(record)
+        encoded = msgspec.json.encode(fields)
     except UnicodeEncodeError:  # a file's name that is not UTF-8
-        encoded = json.dumps(msgspec.to_builtins(record), ensure_ascii=False).encode(errors="replace")
+        encoded = json.dumps(fields, ensure_ascii=False).encode(errors="replace")
     return msgspec.json.format(encoded, indent=2).decode() + "\n"
 
 
@@ -38,6 +42,8 @@ def result_file(path: Path) -> Path:
 def load_result(path: str | Path) -> Result:
     """Reads a result from its folder or its JSON file."""
     file = result_file(Path(path))
+    if Path(path).is_dir() and not file.exists():
+        _refuse_if_interrupted(Path(path))
     result = load_record(file, Result, "result")
     if file.name != RESULT_FILE:
         return result
@@ -50,6 +56,15 @@ def load_result(path: str | Path) -> Result:
     parts = (load_record(part, Benchmark, "benchmark") for part in sorted(file.parent.glob(f"{PARTS_FOLDER}/*.json")))
     by_id = {benchmark.id: benchmark for benchmark in (*result.benchmarks, *parts)}
     return msgspec.structs.replace(result, benchmarks=list(by_id.values()))
+
+
+def _refuse_if_interrupted(folder: Path) -> None:
+    """`ab`, `bisect` and `tune` write their JSON file last."""
+    if (folder / CLAIM_FILE).exists() and not any(folder.glob("*.json")):
+        remedy = "Run the same command again."
+        if sides := [str(side) for side in (folder / "base", folder / "head") if (side / RESULT_FILE).exists()]:
+            remedy += f" What it had measured is in {' and '.join(sides)}."
+        raise InputError(f"{folder} has no result: its command was interrupted, or is still running.", remedy)
 
 
 def load_manifest(folder: Path) -> Manifest:
@@ -72,6 +87,6 @@ def load_record(path: Path, record_type: type[_Stored], noun: str) -> _Stored:
             "Upgrade xla-bench.",
         )
     try:
-        return msgspec.convert(fields, record_type)
-    except msgspec.ValidationError as error:
+        return msgspec.convert(redact_data(fields), record_type)  # an earlier release stored secrets
+    except (msgspec.ValidationError, RecursionError) as error:
         raise InputError(f"{path} is not a {noun}: {error}.", remedy) from None

@@ -26,6 +26,7 @@ from xla_bench.suites.ready import ReadyJob, failed_by, run_job
 from xla_bench.suites.watcher import Watcher
 from xla_bench.system.errors import InputError, XlaBenchError
 from xla_bench.system.files import write_whole
+from xla_bench.system.redaction import redact_file
 
 _FOLDER = "slurm"
 _ACTIVE_FILE = "active"  # holds the jobs' name while any can be in the queue
@@ -64,6 +65,9 @@ def run_on_cluster(
     # Cancelling by name reaches even an array whose sbatch was interrupted before it gave the id.
     name = f"xla-bench-{secrets.token_hex(6)}"
     write_whole(folder / _FOLDER / _ACTIVE_FILE, name)
+    # The nodes need the real secrets, which are in the scripts and the pickled jobs until the run ends.
+    with contextlib.suppress(OSError):
+        (folder / _FOLDER).chmod(0o700)
     tasks: dict[str, _Task] = {}
     try:
         for array in _arrays(jobs):
@@ -85,9 +89,16 @@ def run_on_cluster(
 
 
 def cancel_leftovers(folder: Path) -> None:
-    """A run that was killed leaves its jobs in the queue."""
+    """A run that was killed leaves its jobs in the queue, and their secrets in the folder."""
     if (active := folder / _FOLDER / _ACTIVE_FILE).exists():
-        slurm_queue.cancel(active.read_text().strip())
+        try:
+            slurm_queue.cancel(active.read_text().strip())
+        finally:
+            for file in active.parent.iterdir():
+                if file.suffix == ".pkl":
+                    file.unlink(missing_ok=True)
+                else:
+                    redact_file(file)
         active.unlink()
 
 

@@ -2,9 +2,12 @@
 
 import re
 
+from xla_bench.system.redaction import redact
+
 # Control characters and the marks that reorder text: in a name they could move the cursor or disguise a line.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda match: ascii(match.group())[1:-1], text)
+    """Escapes control characters and masks secrets. Every terminal line and every report goes through it."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match.group())[1:-1], redact(text))

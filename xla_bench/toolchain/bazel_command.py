@@ -12,7 +12,7 @@ from xla_bench.devices.cpu import usable_cores
 from xla_bench.devices.memory import available_memory
 from xla_bench.system.errors import InputError, XlaBenchError
 from xla_bench.system.paths import cache_folder
-from xla_bench.system.redaction import redact
+from xla_bench.system.redaction import redact_words
 from xla_bench.system.units import format_bytes
 from xla_bench.toolchain import bazelrc
 from xla_bench.toolchain.bazel import Bazel
@@ -54,7 +54,7 @@ def checked_flags(words: Sequence[str]) -> tuple[str, ...]:
 
 def output_flags(flags: Sequence[str]) -> list[str]:
     """The flags that can change the runner, with secrets masked."""
-    return [redact(flag) for flag in flags if not _NO_EFFECT_ON_OUTPUT.match(flag)]
+    return redact_words(flag for flag in flags if not _NO_EFFECT_ON_OUTPUT.match(flag))
 
 
 def build_command(bazel: Bazel, flags: Sequence[str], rc_lines: Sequence[bazelrc.RcLine]) -> list[str]:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from xla_bench.system.errors import XlaBenchError
-from xla_bench.system.redaction import redact
+from xla_bench.system.redaction import redact_file, redact_words
 from xla_bench.toolchain.checks import RUNNER_PACKAGE
 
 _POLL_SECONDS = 0.2
@@ -68,7 +68,7 @@ def run_build(
     """The runner, inside Bazel's output."""
     events = BuildEvents()
     log.parent.mkdir(parents=True, exist_ok=True)
-    log.write_text(f"$ {shlex.join(map(redact, command))}\n", errors="replace")
+    log.write_text(f"$ {shlex.join(redact_words(command))}\n", errors="replace")
     # The events repeat the command line, secrets and all, so they do not outlive the build.
     with tempfile.TemporaryDirectory(prefix="xla-bench-") as scratch:
         events_path = Path(scratch, "events.json")
@@ -92,7 +92,7 @@ def run_build(
             _follow(bazel, events_path, log, events, report)
         finally:
             _cancel(bazel)
-            _remove_secrets(log, command)
+            redact_file(log)  # Bazel repeats a flag that it rejects, and announces those of its rc files
     if bazel.returncode:
         raise _failure(bazel.returncode, log)
     if runner := events.runner():
@@ -152,17 +152,6 @@ def _cancel(bazel: subprocess.Popen[bytes]) -> None:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(bazel.pid, signal.SIGKILL)
         bazel.wait()
-
-
-def _remove_secrets(log: Path, command: Sequence[str]) -> None:
-    """Bazel repeats a flag when it rejects one, and announces those of its rc files."""
-    text = log.read_text(errors="replace")
-    cleaned = text
-    for word in command:
-        cleaned = cleaned.replace(word, redact(word))
-    cleaned = re.sub(r"(--\w*header=[^=\s]*=)(?!\.\.\.)(?:Bearer |Basic )?\S+", r"\1...", cleaned)
-    if cleaned != text:
-        log.write_text(cleaned)
 
 
 def _failure(status: int, log: Path) -> XlaBenchError:

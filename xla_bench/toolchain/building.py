@@ -13,7 +13,7 @@ from xla_bench.system.errors import InputError
 from xla_bench.system.files import write_whole
 from xla_bench.system.git import GitError, commit_of, git
 from xla_bench.system.paths import cache_folder, cache_lock
-from xla_bench.system.redaction import redact
+from xla_bench.system.redaction import redact_words
 from xla_bench.toolchain import bazel, bazelrc, kept, sources
 from xla_bench.toolchain.bazel_command import (
     BuildOptions,
@@ -120,7 +120,7 @@ def planned_commands(configuration: Configuration, options: BuildOptions) -> lis
     notes = [] if found or not version else [f"# Bazel {version} is first downloaded to {bazel.download_path(version)}"]
     lines = rc_lines(folder, configuration.rc)
     commands.append(build_command(found or bazel.Bazel("bazel", version), options.bazel_flags, lines))
-    return [*notes, *(shlex.join(map(redact, command)) for command in commands)]
+    return [*notes, *(shlex.join(redact_words(command)) for command in commands)]
 
 
 def _cached(
