@@ -10,10 +10,11 @@ from typing import Any
 
 from xla_bench.jobs.option import Changes
 from xla_bench.jobs.schema import SUITE_SCOPES, options_in
-from xla_bench.jobs.values import is_secret, suggestion
+from xla_bench.jobs.values import suggestion
 from xla_bench.suites.mistakes import Mistakes, Place
 from xla_bench.suites.settings import KEYS
 from xla_bench.system.errors import InputError
+from xla_bench.system.redaction import MASK, is_secret_name, redact, redact_words
 
 AXES = tuple(name for name, option in options_in(SUITE_SCOPES).items() if option.changes != Changes.NOTHING)
 # `include` may set these too. They are no part of a job's id.
@@ -130,9 +131,14 @@ def _choices(axis: str, value: object, folder: Path) -> list[Choice]:
 
 def _label(axis: str, entry: object, value: Any) -> str:
     if axis == "environment":
-        return " ".join(name if is_secret(name) else f"{name}={text}" for name, text in sorted(value.items()))
+        return redact(
+            " ".join(name if is_secret_name(name) else f"{name}={text}" for name, text in sorted(value.items()))
+        )
     if not isinstance(value, str):
-        return shlex.join(value) if isinstance(value, tuple) and axis != "imports" else _as_written(entry)
+        if not isinstance(value, tuple) or axis == "imports":
+            return _as_written(entry)
+        # A label becomes part of file names, where a mask would be taken for a value again.
+        return shlex.join(word.replace(f"={MASK}", "") for word in redact_words(value) if word != MASK)
     # A path is labelled as it was written, so that ids are the same in every checkout.
     return str(entry).strip() if "/" in value else value
 

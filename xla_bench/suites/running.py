@@ -32,7 +32,7 @@ class Options:
 
 
 def run_plan(plan: Plan, folder: Path, options: Options, watcher: Watcher) -> Result:
-    """What an earlier run finished in `folder` is kept, unless it failed or something has changed since."""
+    """What an earlier run finished in `folder` is kept, unless it failed, lost its profile, or has changed since."""
     machine = describe_machine(folder) if options.executor == "local" else None
     preparer = Preparer(machine, options.cores_per_job, lambda doing: watcher.step("", doing))
     prepared = {planned.id: preparer.prepare(planned) for planned in plan.jobs}
@@ -41,7 +41,9 @@ def run_plan(plan: Plan, folder: Path, options: Options, watcher: Watcher) -> Re
     def still_holds(benchmark: Benchmark) -> bool:
         if (ready := prepared.get(benchmark.id)) is None:
             return benchmark.id in plan.known_ids  # a flag leaves it out this time
-        record = job_record(folder, benchmark.id) if benchmark.status == "ok" else None
+        # A full disk costs only the profile, and leaves the status ok.
+        is_whole = benchmark.status == "ok" and all(warning.code != "profile_failed" for warning in benchmark.warnings)
+        record = job_record(folder, benchmark.id) if is_whole else None
         return isinstance(ready, ReadyJob) and record is not None and record.fingerprint == ready.fingerprint
 
     writer = reopened(folder, options.command, still_holds)

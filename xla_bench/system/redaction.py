@@ -47,15 +47,16 @@ _ORDINARY = re.compile(r".{0,5}|[a-z]{1,11}|[\d.]{1,11}|[/~$].*", re.DOTALL)
 _known: tuple[str, ...] = ()  # longest first
 
 
-def is_secret_name(name: str) -> bool:
-    return _has_hint(f"{name}=") and bool(re.search(f"{_NAME}$", name))
+def is_secret_name(variable: str) -> bool:
+    """Errs toward yes, for callers that can leave a variable's value out altogether."""
+    return bool(re.search("TOKEN|SECRET|PASSW|KEY|CREDENTIAL|AUTH|WEBHOOK", variable, re.IGNORECASE))
 
 
 def register_secrets(variables: Mapping[str, str]) -> None:
     """From now on, masks the values of these environment variables' secrets wherever they appear."""
     for name, value in variables.items():
         # A short CACHE_KEY is a label, which a benchmark may well share.
-        if (is_secret_name(name) and (len(value) >= 16 or not name.endswith("KEY"))) or "://" in value:
+        if (_has_hint(f"{name}=") or "://" in value) and (len(value) >= 16 or not name.endswith("KEY")):
             redact_words([f"{name}={value}"])
 
 
@@ -70,7 +71,7 @@ def redact_words(words: Iterable[str]) -> list[str]:
     """Masks a command line's arguments, and registers the secrets in them."""
     masked, previous = [], ""
     for word in words:
-        if previous.startswith("--") and "=" not in previous and is_secret_name(previous) and word[:1] != "-":
+        if _has_hint(previous) and re.fullmatch(_FLAG, previous) and word[:1] != "-":
             _register(word)
             masked.append(MASK)
         elif _has_hint(word):
