@@ -1,6 +1,6 @@
 """Holds `xla-bench run` against a bare jaxlib loop. Exits with 1 if a target is missed.
 
-Both are alive at once, and the bare loop runs a batch beside each of the sampler's, so that drift hits both alike.
+Both are alive at once, and the bare loop runs a batch beside each of xla-bench's, so that drift hits both alike.
 Processes differ by a few percent among themselves, so each module gets several fresh pairs.
 
   python -m benchmarks.run_overhead
@@ -21,7 +21,7 @@ from scipy import stats
 
 from xla_bench.engines.embedded.session import open_session
 from xla_bench.jobs.job import Job, JobFiles, Runtime, Sampling
-from xla_bench.measure.sampling import Sampler
+from xla_bench.measure.sampling import take_samples, until_precise, until_warm
 from xla_bench.programs.loading import load_programs
 from xla_bench.system.units import format_bytes, format_seconds
 
@@ -60,10 +60,12 @@ def paired_medians(module: Path, backend: str, folder: Path, budget: float) -> t
                 run_bare(count)
             return times
 
-        session.prepare()
+        session.start()
+        session.compile()
+        session.load_arguments()
         run_bare(1)
-        sampler = Sampler(run_both, time.monotonic, job.sampling)
-        samples = sampler.sample(sampler.warm_up(session.first_run().time))
+        warm = take_samples([run_both], until_warm(budget), [session.first_run()["first_run_time"].value])
+        samples = take_samples([run_both], until_precise(job.sampling), warm.costs).times()
         return statistics.median(samples), statistics.median(bare_times[-len(samples) :])
 
 

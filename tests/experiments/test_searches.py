@@ -1,5 +1,6 @@
-"""The logic of ab, bisect and tune, with made-up machines in place of processes."""
+"""The logic of ab, bisect and tune, with simulated machines in place of processes."""
 
+import functools
 import math
 import random
 
@@ -9,7 +10,8 @@ from hypothesis import strategies as st
 
 from xla_bench.experiments.bisection import find_boundary
 from xla_bench.experiments.racing import Disqualified, search
-from xla_bench.measure.interleaving import interleave
+from xla_bench.measure.interleaving import paired_log_ratio, until_ratio_precise
+from xla_bench.measure.sampling import take_samples
 
 
 class DriftingMachine:
@@ -26,13 +28,13 @@ class DriftingMachine:
 
         return lambda count: [once() for _ in range(count)]
 
-    def interleave(self, base, head, **options):
-        runs = self.runner(base), self.runner(head)
-        return interleave(*runs, run_times=(base, head), seconds=1, order=self.rng, clock=lambda: self.now, **options)
+    def interleave(self, base, head, repeats=None):
+        rule = functools.partial(until_ratio_precise, seconds=1, precision=lambda _: 0.0, repeats=repeats)
+        return take_samples([self.runner(base), self.runner(head)], rule, [base, head], self.rng, lambda: self.now)
 
 
 def test_drift_hits_both_sides_alike():
-    ratios = [math.exp(DriftingMachine(seed).interleave(0.002, 0.00206).log_ratio) for seed in range(40)]
+    ratios = [math.exp(paired_log_ratio(DriftingMachine(seed).interleave(0.002, 0.00206))) for seed in range(40)]
     assert sum(ratios) / 40 == pytest.approx(1.03, abs=0.004)
     assert all(1.0 < ratio < 1.06 for ratio in ratios)
 
@@ -40,7 +42,7 @@ def test_drift_hits_both_sides_alike():
 @pytest.mark.parametrize("repeats", [1, 7, 100])
 def test_a_fixed_count_of_runs_is_kept_to(repeats):
     timed = DriftingMachine(0).interleave(1e-5, 0.1, repeats=repeats)
-    assert len(timed.base) == len(timed.head) == repeats
+    assert len(timed.times(0)) == len(timed.times(1)) == repeats
 
 
 @settings(derandomize=True, deadline=None)

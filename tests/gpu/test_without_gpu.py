@@ -1,6 +1,5 @@
 """The logic around a GPU, with stand-ins for the vendors' tools and the CPU in the GPU's place."""
 
-import json
 import os
 import sys
 
@@ -10,38 +9,19 @@ import pytest
 from tests.running import ADD, HLO, run_module
 from xla_bench import InputError
 from xla_bench.devices import visibility
-from xla_bench.devices.gpu_state import processes_on
 from xla_bench.devices.gpus import Device
 from xla_bench.engines.accelerators import bytes_to_clear_cache
 from xla_bench.jobs.job import Job, JobFiles, Runtime, Sampling
-from xla_bench.measure.gpu_monitor import states_under_load, with_gpu_states
-from xla_bench.measure.measurement import Measurement, sampled_metric
-from xla_bench.measure.profile import with_ops_of_command_buffers
+from xla_bench.measure.jobs import with_ops_of_command_buffers
+from xla_bench.measure.measurement import Measurement
 from xla_bench.programs.loading import load_programs
-from xla_bench.results.model import Notice, Setup
+from xla_bench.results.model import Notice, Setup, metrics_of
 
 NVIDIA_SMI = """#!/bin/sh
 case "$1" in
-  *compute-apps*) echo "GPU-bbb, 4242" ;;
-  *clocks.sm*) echo "0, 1980, 1980, 2619, 40, [N/A], Not Active, Not Active, Not Active"
-               echo "1, 1410, 1980, 2619, 86, 699.12, Active, Active, Not Active" ;;
+  *compute-apps*) ;;
   *) echo "0, NVIDIA H100 80GB HBM3, 81559, GPU-aaa, 580.65, 9.0"
      echo "1, NVIDIA H100 80GB HBM3, 81559, GPU-bbb, 580.65, 9.0" ;;
-esac
-"""
-AMD_METRIC = {
-    "gpu": 1,
-    "clock": {"gfx_0": {"clk": {"value": 1410, "unit": "MHz"}, "max_clk": {"value": 1980}}, "mem_0": {"clk": "N/A"}},
-    "power": {"socket_power": {"value": 699.12}, "throttle_status": "THROTTLED"},
-}
-AMD_PROCESSES = [
-    {"gpu": 0, "process_list": [{"process_info": "No running processes detected"}]},
-    {"gpu": 1, "process_list": [{"process_info": {"name": "python", "pid": 4242}}]},
-]
-AMD_SMI = f"""#!/bin/sh
-case "$1" in
-  metric) echo '{json.dumps({"gpu_data": [{"gpu": 0}, AMD_METRIC]})}' ;;
-  process) echo '{json.dumps(AMD_PROCESSES)}' ;;
 esac
 """
 
@@ -77,22 +57,6 @@ def test_the_second_device_is_the_second_of_those_that_the_user_allows(
         visibility.choosing([4], backend, variables)
 
 
-@pytest.mark.parametrize(
-    ("backend", "tool", "script"), [("cuda", "nvidia-smi", NVIDIA_SMI), ("rocm", "amd-smi", AMD_SMI)]
-)
-def test_clocks_throttling_and_other_processes_are_reported(monkeypatch, tmp_path, backend, tool, script):
-    monkeypatch.setenv("PATH", put_on_path(tmp_path, tool, script))
-    cards = devices(backend, 2)
-    known = with_gpu_states(Measurement(Setup()), states_under_load(cards, lambda: None), processes_on(cards))
-    quiet, hot = known.tables["gpus"].rows
-    assert quiet["other_processes"] == 0 and "watts" not in quiet and "throttled_by" not in quiet
-    assert (hot["clock_mhz"], hot["max_clock_mhz"], hot["watts"], hot["other_processes"]) == (1410, 1980, 699.12, 1)
-    assert [(each.code, "GPU 1" in each.message) for each in known.warnings] == [
-        ("gpu_throttled", True),
-        ("gpu_shared", True),
-    ]
-
-
 def test_a_gpu_that_jax_cannot_use_is_a_warning_under_auto_and_an_error_when_asked_for(tmp_path):
     if visibility.find_accelerators():
         pytest.skip("this machine has a real accelerator")
@@ -109,7 +73,7 @@ def test_a_gpu_that_jax_cannot_use_is_a_warning_under_auto_and_an_error_when_ask
 
 def test_hidden_ops_come_from_a_second_labelled_run_that_leaves_the_times_alone(tmp_path):
     job = Job(load_programs([HLO / "matmul.hlo"])[0], Runtime(backend="cpu"), sampling=Sampling(num_repeats=1))
-    metrics = {"wall_time": sampled_metric([1.0]), "device_time": sampled_metric([0.5])}
+    metrics = metrics_of(wall_time=[1.0], device_time=[0.5])
     hidden = Measurement(Setup(backend="cpu"), metrics=metrics, warnings=[Notice(code="command_buffers", message="")])
     known = with_ops_of_command_buffers(hidden, job, JobFiles.of(job, tmp_path), lambda _: None)
     assert known.metrics == metrics and known.warnings == []

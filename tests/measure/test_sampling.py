@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from xla_bench.jobs.job import Sampling
-from xla_bench.measure.sampling import MOST_SAMPLES, Sampler, median_interval, precision
+from xla_bench.measure.sampling import MOST_SAMPLES, median_interval, precision, take_samples, until_precise, until_warm
 from xla_bench.measure.warnings import LoadMark, load_warnings, sample_warnings
 
 
@@ -21,8 +21,9 @@ class Machine:
         return times
 
     def measure(self, first_run_time, deadline=float("inf"), **plan):
-        sampler = Sampler(self.run, lambda: self.now, Sampling(**plan), deadline)
-        return sampler.sample(sampler.warm_up(first_run_time))
+        plan, runs = Sampling(**plan), [self.run]
+        warm = take_samples(runs, until_warm(plan.time_budget, deadline), [first_run_time], clock=lambda: self.now)
+        return take_samples(runs, until_precise(plan, deadline - self.now), warm.costs, clock=lambda: self.now).times()
 
 
 def noisy(seconds, spread, seed=0):
@@ -75,6 +76,8 @@ def test_drift_is_told_from_noise():
 
 
 def test_our_own_work_does_not_count_as_a_busy_machine():
-    before, after = LoadMark(0, 10, 0, cores=2), LoadMark(1, 12, 0.1, cores=2)
-    assert load_warnings(before, after, child_seconds=1.8) == []
-    assert codes(load_warnings(before, after, child_seconds=0.9)) == ["busy_machine"]
+    def warnings_with(own_seconds):
+        return codes(load_warnings(LoadMark(0, 10, 0, cores=2), LoadMark(1, 12, own_seconds, cores=2)))
+
+    assert warnings_with(1.9) == warnings_with(None) == []
+    assert warnings_with(1.0) == ["busy_machine"]

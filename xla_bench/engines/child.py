@@ -7,7 +7,6 @@ import selectors
 import shlex
 import signal
 import subprocess
-import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -17,6 +16,8 @@ import psutil
 
 from xla_bench.engines.failures import JobFailed
 from xla_bench.engines.log import Log
+from xla_bench.engines.watchdog import Watchdog
+from xla_bench.results.enums import ErrorKind
 from xla_bench.system.errors import InputError, XlaBenchError
 from xla_bench.system.units import format_bytes
 
@@ -26,14 +27,18 @@ _BAD_FLAG = re.compile(r"(Unknown flags? in XLA_FLAGS:.*|Couldn't interpret valu
 _FATAL = re.compile(r"^(?:F\d{4} .*?\] |\S+ \S+: F \S+\] )(.+)|^((?:LLVM ERROR|terminate called| *what\(\)).*)", re.M)
 
 
-class Overdue(Exception):
-    """The deadline passed. The child is still alive."""
-
-
 class Child:
     """It leads a process group of its own, so that leaving the `with` block ends a launcher's children too."""
 
-    def __init__(self, command: Sequence[str], environment: Mapping[str, str], log_path: Path, verbose: bool) -> None:
+    def __init__(
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        log_path: Path,
+        watchdog: Watchdog,
+        verbose: bool = False,
+    ) -> None:
+        self._watchdog = watchdog
         self.log = Log(log_path, echo=verbose)
         self.log.write(f"$ {shlex.join(command)}\n".encode(errors="replace"))
         pipe = subprocess.PIPE
@@ -74,12 +79,11 @@ class Child:
         with contextlib.suppress(BrokenPipeError):
             self._process.stdin.write(line.encode() + b"\n")
 
-    def read_line(self, deadline: float, check: Callable[[], None] | None = None) -> bytes | None:
+    def read_line(self, check: Callable[[], None] | None = None) -> bytes | None:
         """The next line of standard output, or None once the child has ended. `check` runs while waiting."""
         while not self._lines and self._selector.get_map():
-            remaining = deadline - time.monotonic()
-            if remaining <= 0:
-                raise Overdue
+            if (remaining := self._watchdog.seconds_left()) <= 0:
+                raise self._timeout()
             ready = self._selector.select(min(remaining, _POLL_SECONDS))
             for key, _ in ready:
                 self._take(key)
@@ -90,13 +94,18 @@ class Child:
                 break
         return self._lines.popleft() if self._lines else None
 
-    def wait(self, deadline: float) -> int:
-        while (line := self.read_line(deadline)) is not None:
+    def wait(self) -> int:
+        while (line := self.read_line()) is not None:
             self.log.write(line + b"\n")
         try:
-            return self._process.wait(max(deadline - time.monotonic(), 0.1))
+            return self._process.wait(max(self._watchdog.seconds_left(), 0.1))
         except subprocess.TimeoutExpired:
-            raise Overdue from None
+            raise self._timeout() from None
+
+    def let_exit(self, seconds: float) -> None:
+        self._watchdog.allow(seconds)
+        with contextlib.suppress(JobFailed):
+            self.wait()
 
     def resident_bytes(self) -> int:
         with contextlib.suppress(psutil.Error):
@@ -104,23 +113,22 @@ class Child:
             return sum(process.memory_info().rss for process in (leader, *leader.children(recursive=True)))
         return 0
 
-    def cause_of_death(self, doing: str) -> XlaBenchError:
+    def cause_of_death(self) -> XlaBenchError:
         """A bad XLA flag is an InputError, since it would fail every other job too."""
-        with contextlib.suppress(Overdue):
-            self.wait(time.monotonic() + 5)
-        status, tail = self._process.returncode, self.log.tail()
+        self.let_exit(5)
+        status, tail, step = self._process.returncode, self.log.tail(), self._watchdog.step
         if bad_flag := _BAD_FLAG.search(tail):
             remedy = "Check the spelling, in XLA_FLAGS too, and that this release of XLA has the flag."
             return InputError(f"XLA refused its flags. {bad_flag.group(1).strip()}", remedy)
         see_log = f"The log is {self.log.path}"
         if status in (-signal.SIGKILL, 128 + signal.SIGKILL):
             memory = format_bytes(psutil.virtual_memory().total)
-            cause = f"the process was killed while {doing}. Most often the system ran out of its {memory} of memory."
-            return JobFailed("killed", cause, see_log)
+            cause = f"the process was killed while {step}. Most often the system ran out of its {memory} of memory."
+            return JobFailed(ErrorKind.KILLED, cause, see_log)
         fatal = [first or second for first, second in _FATAL.findall(tail)]
-        last_words = (fatal or tail.strip().splitlines()[1:][-1:] or [""])[0].strip()[:1000]
+        reason = (fatal or tail.strip().splitlines()[1:][-1:] or [""])[0].strip()[:1000]
         how = f"died of {_signal_name(-status)}" if status and status < 0 else f"ended with status {status}"
-        return JobFailed("crash", f"the process {how} while {doing}{': ' * bool(last_words)}{last_words}", see_log)
+        return JobFailed(ErrorKind.CRASH, f"the process {how} while {step}{': ' * bool(reason)}{reason}", see_log)
 
     def close(self) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -134,6 +142,10 @@ class Child:
                 stream.close()
         self._process.wait()
         self.log.close()
+
+    def _timeout(self) -> JobFailed:
+        cause = f"the limit of {self._watchdog.limit:g} s passed while {self._watchdog.step}."
+        return JobFailed(ErrorKind.TIMEOUT, cause, f"Allow more with --timeout=SECONDS. The log is {self.log.path}")
 
     def _take(self, key: selectors.SelectorKey) -> None:
         data = os.read(key.fd, 1 << 16)

@@ -11,10 +11,11 @@ from pathlib import Path
 import msgspec
 
 from xla_bench.experiments.paired_run import PairedRun
-from xla_bench.experiments.pairs import SIDES, Pair, SideFailed
+from xla_bench.experiments.pairs import SIDES, Pair
 from xla_bench.experiments.shared_inputs import SharedInputs, share_inputs
 from xla_bench.experiments.stopping import DEFAULT_MAX_TIME, SequentialTest, has_verdict
 from xla_bench.jobs.job import Job, Progress, prefixed
+from xla_bench.measure.loop import SideFailed
 from xla_bench.results.comparison import COMPARISON_FILE, Comparison, Comparisons
 from xla_bench.results.model import SCHEMA_VERSION, Benchmark, Notice
 from xla_bench.results.store import to_json
@@ -127,7 +128,7 @@ def compare_jobs(
     if paired.outputs.mismatch:
         rows[0] = _wrong(rows[0], paired.outputs.mismatch)
     rows = explained(rows, base, head, *(folder / side for side in SIDES))
-    notices = [*shared.notices, *paired.outputs.notices, *_warnings_of(paired), _how_measured(paired, elapsed)]
+    notices = [*shared.notices, *paired.warnings(), _how_measured(paired, elapsed)]
     return Outcome(paired.benchmarks(), rows, notices)
 
 
@@ -182,29 +183,21 @@ def _failed(paired: PairedRun, error: SideFailed, shared: SharedInputs) -> Outco
     side, other = SIDES[error.side], benchmarks[1 - error.side]
     if not other.metrics:
         benchmarks[1 - error.side] = msgspec.structs.replace(other, status="skipped", error=f"The {side} side failed.")
-    verdict, message = "failed", f"{side}: {error.failure}"
+    verdict, message = "failed", f"{side}: {error}"
     # Some other jax could read the module, so this release is only too old or too new for it.
-    if error.failure.kind == "unreadable" and (shared.argument_types or shared.output_types):
-        verdict, message = "missing", f"{side} was skipped, as it cannot read the module: {error.failure.cause}"
+    if error.kind == "unreadable" and (shared.argument_types or shared.output_types):
+        verdict, message = "missing", f"{side} was skipped, as it cannot read the module: {error.cause}"
         benchmarks[error.side] = msgspec.structs.replace(benchmarks[error.side], status="skipped", error_kind=None)
     metric = next(iter(paired.metrics), "planned_memory" if paired.jobs[0].compile_only else "wall_time")
     row = Comparison(id=benchmarks[1].id, metric=metric, verdict=verdict, message=message)
     return Outcome(benchmarks, [row], [], error)
 
 
-def _warnings_of(paired: PairedRun) -> Iterator[Notice]:
-    """Those about one process's samples are left out: the interval already answers for the noise."""
-    for benchmark in paired.benchmarks():
-        for notice in benchmark.warnings:
-            if notice.code not in ("few_samples", "noisy", "drift", "busy_machine", "profile_distorted"):
-                yield Notice(code=notice.code, message=f"{benchmark.id}: {notice.message}")
-
-
 def _how_measured(paired: PairedRun, elapsed: float) -> Notice:
     done = f"{paired.jobs[1].id}: {paired.pairs} pair{'s' * (paired.pairs > 1)} of processes in {elapsed:.0f} s"
-    if paired.took_turns:
-        return Notice(code="measured", message=f"{done}, taking turns in short blocks.")
-    if paired.why_in_turn and paired.log_ratios and not paired.jobs[0].compile_only:
-        message = f"{done}. They alternated as whole processes, which is noisier, because {paired.why_in_turn}."
+    if paired.is_interleaved:
+        return Notice(code="measured", message=f"{done}, interleaved in short blocks.")
+    if paired.why_not_interleaved and paired.log_ratios and not paired.jobs[0].compile_only:
+        message = f"{done}. They alternated as whole processes, which is noisier, because {paired.why_not_interleaved}."
         return Notice(code="whole_processes", message=message)
     return Notice(code="measured", message=f"{done}, one after the other.")

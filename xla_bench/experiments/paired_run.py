@@ -11,21 +11,23 @@ from pathlib import Path
 import msgspec
 
 from xla_bench.experiments.output_comparison import OutputComparison
-from xla_bench.experiments.pairs import SIDES, Pair, SideFailed, live_pair, pair_in_turn
-from xla_bench.experiments.shared_inputs import SharedInputs, why_not_together
+from xla_bench.experiments.pairs import SIDES, Pair, consecutive_pair, interleaved_pair
+from xla_bench.experiments.shared_inputs import SharedInputs, interleaving_obstacle
 from xla_bench.experiments.steady_ops import steady_ops
-from xla_bench.jobs.job import Job, JobFiles, Progress
+from xla_bench.jobs.job import Job, JobFiles, Progress, prefixed
 from xla_bench.measure.interleaving import log_ratio
+from xla_bench.measure.jobs import with_ops_of_command_buffers
+from xla_bench.measure.loop import SideFailed
 from xla_bench.measure.measurement import Measurement, benchmark_of
-from xla_bench.measure.profile import with_ops_of_command_buffers
-from xla_bench.results.metrics import MAIN_TIMES
-from xla_bench.results.model import Benchmark
+from xla_bench.results.enums import ErrorKind
+from xla_bench.results.metrics import MAIN_TIMES, Stage, spec_of
+from xla_bench.results.model import Benchmark, Notice
 from xla_bench.verdicts.sequential import FEWEST_PAIRS
 
 _SECONDS_IN_A_LONE_PROCESS = 1.0
-_NEED_NO_SAMPLES = {"compile_time", "first_run_time", "peak_memory", "planned_memory", "kernel_count", "temp_bytes"}
-_FROM_THE_PROFILE = {"device_time", "memcpy_time"}
-_LACK_OF_ROOM = ("memory", "killed", "setup")
+# These stay in each side's own result: the interval over the pairs already accounts for noise.
+_COVERED_BY_THE_INTERVAL = ("few_samples", "noisy", "drift", "busy_machine", "profile_distorted")
+_LACK_OF_ROOM = (ErrorKind.MEMORY, ErrorKind.KILLED, ErrorKind.SETUP)
 # Of one pair's ratio. Most answers need no more than the first, and come sooner for it.
 _FIRST_PRECISION = 0.0035
 _LATER_PRECISION = 0.002
@@ -48,24 +50,24 @@ class PairedRun:
         self.jobs = shared.jobs
         self.metrics = list(metrics)
         self.log_ratios: dict[str, list[float]] = {}  # for each metric that has noise, one for each pair
-        self.why_in_turn = why_not_together(self.jobs)
+        self.why_not_interleaved = interleaving_obstacle(self.jobs)
         self._files = [JobFiles.of(job, folder / side) for job, side in zip(self.jobs, SIDES, strict=True)]
         self.outputs = OutputComparison(shared, self._files)
         self._progress = progress
         self._threshold_ratio = threshold_ratio  # the ratio in question
         self._processes: list[list[Measurement]] = [[], []]
         self._profiles: list[list[Measurement]] = [[], []]
-        self._order = random.Random()
-        self._needs_samples = not metrics or not set(metrics) <= _NEED_NO_SAMPLES
-        self._always_profiles = bool(set(metrics) & _FROM_THE_PROFILE)
+        stages = {spec_of(name).stage for name in metrics}
+        self._needs_samples = not metrics or not stages <= {Stage.COMPILE, Stage.FIRST_RUN}
+        self._always_profiles = Stage.PROFILE in stages
 
     @property
     def pairs(self) -> int:
         return len(self._processes[0])
 
     @property
-    def took_turns(self) -> bool:
-        return self._needs_samples and not self.why_in_turn and not self.jobs[0].compile_only
+    def is_interleaved(self) -> bool:
+        return self._needs_samples and not self.why_not_interleaved and not self.jobs[0].compile_only
 
     def add_pair(self, before_closing: Callable[[Pair], None] = lambda _: None) -> None:
         """Raises SideFailed. `before_closing` runs once the pair is counted, while its processes may be alive."""
@@ -73,9 +75,9 @@ class PairedRun:
             try:
                 pair = stack.enter_context(self._open_pair())
             except SideFailed as error:
-                if not self.took_turns or self.pairs or error.failure.kind not in _LACK_OF_ROOM:
+                if not self.is_interleaved or self.pairs or error.kind not in _LACK_OF_ROOM:
                     raise
-                self.why_in_turn = f"they cannot both be alive at once ({error.failure.cause.rstrip('.')})"
+                self.why_not_interleaved = f"they cannot both be alive at once ({error.cause.rstrip('.')})"
                 pair = stack.enter_context(self._open_pair())
             profile = pair.profile if self._always_profiles else None
             self._count(pair, [profile(side) for side in (0, 1)] if profile else pair.measurements)
@@ -83,13 +85,13 @@ class PairedRun:
             before_closing(pair)
 
     def profile(self, pair: Pair, thoroughly: bool) -> None:
-        """Where the pair is alive. To be thorough, the sides are profiled several times in turn."""
+        """Where the pair is alive. To be thorough, the sides are profiled alternately, several times."""
         if pair.profile is None:
             return
         deadline = time.monotonic() + _PROFILING_SECONDS
         self._progress("profiling")
         for _ in range(_MOST_PROFILES if thoroughly else 1):
-            for side in self._order.sample((0, 1), 2):
+            for side in random.sample((0, 1), 2):
                 self._processes[side][-1] = profiled = pair.profile(side)
                 if profiled.profile and profiled.profile.runs and profiled.profile.ops:
                     self._profiles[side].append(profiled)
@@ -100,7 +102,7 @@ class PairedRun:
 
     def look_inside_command_buffers(self) -> None:
         """They hide a GPU's ops from the profiler. This takes new processes, so it comes once the pair has ended."""
-        for side, processes in enumerate(self._processes if self.took_turns else ()):
+        for side, processes in enumerate(self._processes if self.is_interleaved else ()):
             seen = with_ops_of_command_buffers(processes[-1], self.jobs[side], self._files[side], self._progress)
             if seen.profile is not processes[-1].profile:
                 self._profiles[side] = []
@@ -108,8 +110,16 @@ class PairedRun:
 
     def benchmarks(self, error: SideFailed | None = None) -> list[Benchmark]:
         return [
-            benchmark_of(job, files, processes, error.failure if error and error.side == side else None)
+            benchmark_of(job, files, processes, error if error and error.side == side else None)
             for side, (job, files, processes) in enumerate(zip(self.jobs, self._files, self._processes, strict=True))
+        ]
+
+    def warnings(self) -> list[Notice]:
+        return self.outputs.notices + [
+            Notice(code=notice.code, message=f"{benchmark.id}: {notice.message}")
+            for benchmark in self.benchmarks()
+            for notice in benchmark.warnings
+            if notice.code not in _COVERED_BY_THE_INTERVAL
         ]
 
     def benchmarks_to_explain(self, ratio: float | None) -> list[Benchmark]:
@@ -120,14 +130,12 @@ class PairedRun:
         return [msgspec.structs.replace(benchmark, ops=ops) for benchmark, ops in pairs]
 
     def _open_pair(self) -> contextlib.AbstractContextManager[Pair]:
-        def progress(step: str) -> None:
-            self._progress(f"pair {self.pairs + 1}: {step}")
-
+        progress = [prefixed(self._progress, f"pair {self.pairs + 1}: {side}") for side in SIDES]
         jobs = [self._job_for_pair(job, dump) for job, dump in zip(self.jobs, self.outputs.next_dumps(), strict=True)]
-        if not self.took_turns:
-            return pair_in_turn(jobs, self._files, self._order, progress)
-        time_compiling = not self.pairs or "compile_time" in self.metrics
-        return live_pair(jobs, self._files, self._order, time_compiling, self._precision, progress)
+        if not self.is_interleaved:
+            return contextlib.nullcontext(consecutive_pair(jobs, self._files, progress))
+        time_compiling, budget = not self.pairs or "compile_time" in self.metrics, self.jobs[0].sampling.time_budget
+        return interleaved_pair(jobs, self._files, progress, time_compiling, self._precision, budget)
 
     def _precision(self, log_ratio: float) -> float:
         """A ratio that is far from the threshold need not be known closely."""
@@ -136,7 +144,8 @@ class PairedRun:
 
     def _job_for_pair(self, job: Job, dump_outputs: Path | None) -> Job:
         # An engine that is told of the other processes does not try to make one process enough.
-        sampling = dataclasses.replace(job.sampling, time_budget=_SECONDS_IN_A_LONE_PROCESS, processes=FEWEST_PAIRS)
+        budget = min(_SECONDS_IN_A_LONE_PROCESS, job.sampling.time_budget)
+        sampling = dataclasses.replace(job.sampling, time_budget=budget, processes=FEWEST_PAIRS)
         if not self._needs_samples:
             sampling = dataclasses.replace(sampling, num_repeats=1, time_budget=0.0)
         # A runner and the embedded engine have only the device's time in common.

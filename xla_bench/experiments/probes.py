@@ -11,12 +11,14 @@ from xla_bench.experiments.pairs import SIDES
 from xla_bench.experiments.shared_inputs import portable_job
 from xla_bench.jobs.job import Job, Progress, Sampling, prefixed
 from xla_bench.measure.jobs import measure_job
+from xla_bench.results.enums import ErrorKind
 from xla_bench.results.folder import file_stem
 from xla_bench.results.writer import ResultWriter
 from xla_bench.system.errors import InputError
 
 METRIC_FOR = {"memory": "planned_memory", "outputs": "planned_memory"}
-_SAYS_NOTHING_OF_THE_RELEASE = ("unreadable", "input", "setup")
+_SAYS_NOTHING_OF_THE_RELEASE = (ErrorKind.UNREADABLE, ErrorKind.INPUT, ErrorKind.SETUP)
+_GPU_WARNINGS = ("gpu_throttled", "gpu_shared")
 
 
 class Skip(Exception):
@@ -70,13 +72,13 @@ class Prober:
                 raise Skip(unchecked[0])
             wrong = row.verdict == "wrong_output"
             return Step(name=name, verdict="bad" if wrong else "good", message=row.message if wrong else None)
-        if threshold_ratio is None or row.ratio is None:
-            return Step(name=name, verdict="bad" if row.verdict == "regressed" else "good", ratio=row.ratio)
-        close = row.interval and row.interval[0] < threshold_ratio < row.interval[1]
-        message = f"too close to the threshold of {threshold_ratio:.3f} to be sure" if close else None
-        return Step(
-            name=name, verdict="bad" if row.ratio > threshold_ratio else "good", ratio=row.ratio, message=message
-        )
+        notes = [notice.message for notice in outcome.notices if notice.code in _GPU_WARNINGS]
+        is_bad = row.verdict == "regressed"
+        if threshold_ratio and row.ratio:
+            is_bad = row.ratio > threshold_ratio
+            if row.interval and row.interval[0] < threshold_ratio < row.interval[1]:
+                notes.append(f"too close to the threshold of {threshold_ratio:.3f} to be sure")
+        return Step(name=name, verdict="bad" if is_bad else "good", ratio=row.ratio, message=" ".join(notes) or None)
 
     def run_alone(self, name: str, bad_kind: str | None = None) -> Step:
         """Bad if it fails; with `bad_kind`, only if it fails in that way."""

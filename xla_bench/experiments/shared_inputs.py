@@ -6,11 +6,12 @@ import math
 import re
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from xla_bench.engines.embedded.session import Description, Session, open_session
+from xla_bench.engines.embedded.session import open_session
 from xla_bench.engines.failures import JobFailed
+from xla_bench.engines.protocol import Description
 from xla_bench.installs.jax_releases import backend_here
 from xla_bench.jobs.job import Arguments, Job, JobFiles, Progress
 from xla_bench.results.model import Notice
@@ -70,7 +71,7 @@ def portable_job(job: Job, folder: Path) -> Job:
         return _read(job, [sys.executable, job.runtime.python], portable, Path(scratch))[0]
 
 
-def why_not_together(jobs: Sequence[Job]) -> str | None:
+def interleaving_obstacle(jobs: Sequence[Job]) -> str | None:
     """Why the sides must alternate as whole processes, if that is known before they start."""
     if any(job.runtime.engine != "embedded" for job in jobs):
         return "hlo_runner_main cannot be paused between runs"
@@ -95,16 +96,15 @@ def _read(
         runtime = dataclasses.replace(job.runtime, engine="embedded", python=python, xla_flags=())
         with (
             contextlib.suppress(JobFailed, InputError),
-            _session(dataclasses.replace(job, runtime=runtime, target=None), scratch) as session,
+            open_session(dataclasses.replace(job, runtime=runtime, target=None), JobFiles.of(job, scratch)) as session,
         ):
-            if portable and not session.description.optimized:
-                job = dataclasses.replace(job, program=session.portable_program())
-            return job, session.description
+            program = session.portable_program() if portable else job.program
+            return dataclasses.replace(job, program=program), session.description
     return job, None
 
 
 def _saved_arguments(job: Job, description: Description, scratch: Path) -> tuple[Arguments, list[Notice]]:
-    """Made-up arguments depend on the module and on numpy's version, so one side makes them for both.
+    """Random inputs depend on the module and on numpy's version, so one side makes them for both.
 
     Both then load them from the file: an array that is made in place can lie differently in memory.
     """
@@ -112,8 +112,8 @@ def _saved_arguments(job: Job, description: Description, scratch: Path) -> tuple
     if job.arguments.inputs or not 0 < elements <= _MOST_SHARED_ELEMENTS:
         return job.arguments, []
     path = scratch / "arguments.npz"
-    embedded = dataclasses.replace(job, runtime=dataclasses.replace(job.runtime, engine="embedded"))
-    with contextlib.suppress(JobFailed, InputError), _session(embedded, scratch) as session:
+    embedded = dataclasses.replace(job, runtime=dataclasses.replace(job.runtime, engine="embedded", runner_flags=()))
+    with contextlib.suppress(JobFailed, InputError), open_session(embedded, JobFiles.of(job, scratch)) as session:
         session.start()
         session.compile()
         known = len(session.warnings)
@@ -121,9 +121,3 @@ def _saved_arguments(job: Job, description: Description, scratch: Path) -> tuple
         session.dump_inputs(path)
         return Arguments(inputs=path), session.warnings[known:]
     return job.arguments, []
-
-
-@contextlib.contextmanager
-def _session(job: Job, scratch: Path) -> Iterator[Session]:
-    with open_session(job, JobFiles.of(job, scratch)) as session:
-        yield session

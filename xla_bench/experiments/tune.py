@@ -11,11 +11,12 @@ from xla_bench.experiments import racing
 from xla_bench.experiments.ab import AbOptions, run_ab, sharing_inputs
 from xla_bench.experiments.commands import command_for, flag_word
 from xla_bench.experiments.paired_run import PairedRun
-from xla_bench.experiments.pairs import SIDES, SideFailed
+from xla_bench.experiments.pairs import SIDES
 from xla_bench.experiments.racing import Disqualified, Entry, Setting
 from xla_bench.experiments.shared_inputs import SharedInputs
 from xla_bench.jobs.job import Job, Progress, prefixed
 from xla_bench.measure.interleaving import log_ratio
+from xla_bench.measure.loop import SideFailed
 from xla_bench.results.comparison import Comparisons
 from xla_bench.results.model import SCHEMA_VERSION, Notice
 from xla_bench.results.writer import ResultWriter
@@ -53,8 +54,8 @@ def tune(
     """`values` maps a flag's name, without dashes, to those to try. `runtime_words` select the job's jax or runner."""
     metric = next(iter(options.thresholds.metrics), "wall_time")
     with sharing_inputs(job, job, options, folder, progress) as shared:
-        track = _Track(shared, options, folder / "race", progress)
-        entries = racing.search(values, track.measure, options.thresholds.limits(metric).threshold)
+        race = _Race(shared, options, folder / "race", progress)
+        entries = racing.search(values, race.measure, options.thresholds.limits(metric).threshold)
     winner = next((entry for entry in entries if entry.outcome == "chosen"), None)
     comparison = reproduce = None
     if winner:
@@ -75,12 +76,12 @@ def tune(
         ),
         comparison=comparison,
         reproduce=reproduce,
-        warnings=[] if comparison else track.notices(),
+        warnings=race.warnings(besides=comparison.warnings if comparison else []),
         command=list(command),
     )
 
 
-class _Track:
+class _Race:
     """Measures settings against the default, a pair of processes at a time."""
 
     def __init__(self, shared: SharedInputs, options: AbOptions, folder: Path, progress: Progress) -> None:
@@ -103,8 +104,8 @@ class _Track:
                 paired.add_pair()
         except SideFailed as error:
             if error.side == 0:
-                raise error.failure from None
-            raise Disqualified("failed", error.failure.cause) from None
+                raise
+            raise Disqualified("failed", error.cause) from None
         except InputError as error:
             if not any(flag.partition("=")[0].lstrip("-") in error.cause for flag in setting):
                 raise
@@ -118,8 +119,10 @@ class _Track:
             raise InputError(f"{name} is not measured for this module.", "Name another with --metric.")
         return log_ratio(base.value, head.value) if name not in paired.log_ratios else paired.log_ratios[name][-1]
 
-    def notices(self) -> list[Notice]:
-        return [notice for paired in self._paired_runs.values() for notice in paired.outputs.notices][:1]
+    def warnings(self, besides: Sequence[Notice]) -> list[Notice]:
+        """One of each kind."""
+        by_code = {notice.code: notice for paired in self._paired_runs.values() for notice in paired.warnings()}
+        return [notice for code, notice in by_code.items() if all(code != other.code for other in besides)]
 
 
 def _with_flags(job: Job, setting: Setting) -> Job:

@@ -3,38 +3,40 @@
 import dataclasses
 import tempfile
 from collections import Counter
-from collections.abc import Generator
 from pathlib import Path
 
 import msgspec
 
 from xla_bench.devices.device_specs import SPECS, DeviceSpec, find_spec
 from xla_bench.devices.memory import total_memory
-from xla_bench.engines.embedded.session import Compilation, Session, open_session
+from xla_bench.engines.embedded.session import open_session
 from xla_bench.engines.environment import flags_in_force
+from xla_bench.engines.protocol import Session
 from xla_bench.hlo.graph import read_graph
 from xla_bench.hlo.kernels import Kernel, list_kernels, work_of
 from xla_bench.jobs.job import Job, JobFiles, Progress
 from xla_bench.measure.kernel_tables import buffer_table, kernel_roofline, kernel_table
-from xla_bench.measure.measurement import Measurement, exact_metric, sampled_metric
-from xla_bench.results.model import Metric, Notice, Setup
+from xla_bench.measure.measurement import Measurement, Report
+from xla_bench.results.model import Notice, Setup, metrics_of
 from xla_bench.system.files import write_whole
 from xla_bench.system.units import format_bytes, format_seconds
 
 _JAX_MEMORY_SHARE = 0.75
 
 
-def compiled_measurement(session: Session, setup: Setup, compilation: Compilation) -> Measurement:
+def compiled_measurement(session: Session, setup: Setup) -> Measurement:
     """The figures that every benchmark has, whether or not it goes on to run."""
-    kernels = list_kernels(read_graph(session.optimized_proto()))
+    compilation = session.compilation
+    assert compilation
+    kernels = list_kernels(read_graph(compilation.module))
     work, devices = work_of(kernels), session.description.devices
-    metrics: dict[str, Metric] = {"compile_time": sampled_metric([compilation.compile_time])}
-    metrics |= {name: exact_metric(size, "B") for name, size in compilation.memory.items()}
-    metrics["kernel_count"] = exact_metric(len(kernels), "count")
-    if work.bytes_accessed is not None:
-        metrics["bytes_accessed"] = exact_metric(work.bytes_accessed * devices, "B")
-    if work.flops is not None:
-        metrics["flops"] = exact_metric(work.flops * devices, "FLOP")
+    metrics = metrics_of(
+        compile_time=None if compilation.compile_time is None else [compilation.compile_time],
+        **compilation.memory,
+        kernel_count=len(kernels),
+        bytes_accessed=work.bytes_accessed and work.bytes_accessed * devices,
+        flops=work.flops and work.flops * devices,
+    )
     missing = " and ".join(
         unit for name, unit in (("flops", "FLOP"), ("bytes_accessed", "byte")) if name not in metrics
     )
@@ -44,15 +46,16 @@ def compiled_measurement(session: Session, setup: Setup, compilation: Compilatio
     )
 
 
-def measure_compiled(job: Job, files: JobFiles, progress: Progress) -> Generator[Measurement, None, None]:
+def measure_compiled(job: Job, files: JobFiles, progress: Progress, report: Report) -> Measurement:
     files.folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".dump-", dir=files.folder) as dump:
         with open_session(_dumping_ptx(job, dump), files, progress) as session:
             # The dump's folder is gone afterwards, and would make two results' flags differ.
             setup = msgspec.structs.replace(session.start(), xla_flags=flags_in_force(job.runtime))
-            yield Measurement(setup, session.description.optimized)
-            known = compiled_measurement(session, setup, session.compile(to_run=False))
-            graph = read_graph(session.optimized_proto())
+            report(Measurement(setup, session.description.optimized))
+            session.compile()
+        assert session.compilation
+        known, graph = compiled_measurement(session, setup), read_graph(session.compilation.module)
         ptx = _keep_ptx(Path(dump), files.folder / "kernels.ptx")
     target = job.target
     spec = SPECS.get(target.spec_key or "") if target else find_spec(setup.device_kind or "")
@@ -65,7 +68,7 @@ def measure_compiled(job: Job, files: JobFiles, progress: Progress) -> Generator
         message = "autotuning was off, so on the device XLA may choose other kernels for products and convolutions."
         findings.append(Notice(code="autotuning_off", message=message))
     fit = _fit(known.metrics["planned_memory"].value, memory, setup) if memory else None
-    yield dataclasses.replace(
+    return dataclasses.replace(
         known,
         tables={"kernels": kernel_table(kernels, spec), "buffers": buffer_table(graph, kernels)},
         findings=[fit, *findings] if fit and fit.code == "fits" else findings,

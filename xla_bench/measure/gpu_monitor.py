@@ -1,12 +1,12 @@
-"""The state of the GPUs that a benchmark ran on."""
+"""Whether the GPUs that a benchmark ran on were throttled or shared."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from xla_bench.devices.gpu_state import GpuState, read_states
-from xla_bench.devices.gpus import Device
-from xla_bench.measure.measurement import Measurement
+from xla_bench.devices.gpu_state import GpuState, processes_on, read_states
+from xla_bench.engines.accelerators import usable_devices
+from xla_bench.jobs.job import Runtime
 from xla_bench.results.model import Cell, Column, Notice, Table
 
 _COLUMNS = [
@@ -21,36 +21,40 @@ _COLUMNS = [
 ]
 
 
-def states_under_load(devices: Sequence[Device], keep_busy: Callable[[], object]) -> list[GpuState]:
-    """An idle GPU lowers its clocks, and the vendor's tool can disturb a timing. So it gets untimed runs of its own."""
-    if not devices or devices[0].backend == "tpu":
-        return []
-    with ThreadPoolExecutor(1) as pool:
-        reading = pool.submit(read_states, devices)
-        while not reading.done():
-            keep_busy()
-        return reading.result()
+class GpuMonitor:
+    """Create it before our own processes start, so that they do not count as other users of the GPUs."""
 
+    def __init__(self, runtime: Runtime) -> None:
+        self._gpus = [device for device in usable_devices(runtime) if device.backend != "tpu"]
+        # Other ranks on this host would count too.
+        self._others = {} if runtime.ranks else processes_on(self._gpus)
 
-def with_gpu_states(timed: Measurement, states: list[GpuState], others: dict[int, list[str]]) -> Measurement:
-    """`others` are the processes that held each GPU before ours started."""
-    rows: list[dict[str, Cell]] = []
-    warnings = list(timed.warnings)
-    for state in states:
+    def check(self, count: int, keep_busy: Callable[[], object] | None) -> tuple[dict[str, Table], list[Notice]]:
+        """Returns a table of the first `count` GPUs, and the warnings about them.
+
+        An idle GPU lowers its clocks, and the vendor's tool can disturb a timing. So this comes after the timing, and
+        `keep_busy` makes untimed runs meanwhile, where the engine can.
+        """
+        gpus = self._gpus[:count]
+        with ThreadPoolExecutor(1) as pool:
+            reading = pool.submit(read_states, gpus)
+            while gpus and keep_busy and not reading.done():
+                keep_busy()
+        states = reading.result()
+        title = "GPUs, under this load" if keep_busy else "GPUs, just after the timing"
+        tables = {"gpus": Table(title=title, columns=_COLUMNS, rows=list(map(self._row, states)))} if states else {}
+        throttled = [f"GPU {s.index} was throttled by {' and '.join(s.throttled_by)}" for s in states if s.throttled_by]
+        others = {gpu.index: ", ".join(self._others.get(gpu.index, ())) for gpu in gpus}
+        shared = [f"GPU {index} was also held by process {pids}" for index, pids in others.items() if pids]
+        found = (
+            ("gpu_throttled", throttled, "Lock the clocks at a speed that can be sustained, or improve the cooling."),
+            ("gpu_shared", shared, "Choose a free one with --devices."),
+        )
+        return tables, [
+            Notice(code=code, message=f"{'; '.join(seen)}. {remedy}") for code, seen, remedy in found if seen
+        ]
+
+    def _row(self, state: GpuState) -> dict[str, Cell]:
         row: dict[str, Cell] = {**dataclasses.asdict(state), "throttled_by": " and ".join(state.throttled_by) or None}
-        row["other_processes"] = len(others[state.index]) if state.index in others else None
-        rows.append({key: value for key, value in row.items() if value is not None})
-        if state.throttled_by:
-            message = (
-                f"GPU {state.index} was slowed by {row['throttled_by']}, so its times depend on how warm it is. "
-                "Lock its clocks at a speed that it can hold, or cool it better."
-            )
-            warnings.append(Notice(code="gpu_throttled", message=message))
-        if others.get(state.index):
-            message = (
-                f"GPU {state.index} was also held by process {', '.join(others[state.index])}. "
-                "Choose a free one with --devices."
-            )
-            warnings.append(Notice(code="gpu_shared", message=message))
-    tables = {"gpus": Table(title="GPUs, under this load", columns=_COLUMNS, rows=rows)} if rows else {}
-    return dataclasses.replace(timed, tables=timed.tables | tables, warnings=warnings)
+        row["other_processes"] = len(self._others[state.index]) if state.index in self._others else None
+        return {key: value for key, value in row.items() if value is not None}

@@ -1,14 +1,10 @@
-"""Times two live processes in short blocks that take turns, so that whatever the machine does hits both alike."""
+"""The stopping rule for two processes that alternate in short blocks, so that drift and load hit both alike."""
 
-import dataclasses
 import math
-import random
 import statistics
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-# Runs that many times, and gives the seconds that each took.
-Run = Callable[[int], Sequence[float]]
+from xla_bench.measure.sampling import Samples
 
 _HALF_BLOCK_SECONDS = 0.001
 # A run this long pays nothing worth counting for the caches that the other side has emptied.
@@ -18,55 +14,39 @@ _FEWEST_TO_JUDGE_BY = 24
 _SHORTEST_TIME = 1e-9
 
 
-@dataclasses.dataclass(frozen=True)
-class Interleaved:
-    base: list[float]
-    head: list[float]
-    # The median over neighbouring runs. On a busy machine it is several times steadier than a ratio of medians.
-    log_ratio: float
+def until_ratio_precise(
+    samples: Samples, seconds: float, precision: Callable[[float], float], repeats: int | None = None
+) -> Iterator[Sequence[int]]:
+    """Stops after `seconds`, or when the log ratio has the standard error that `precision` asks for it.
 
-
-def interleave(
-    base: Run,
-    head: Run,
-    *,
-    run_times: tuple[float, float],
-    seconds: float,
-    order: random.Random,
-    precision: Callable[[float], float] = lambda _: 0.0,
-    repeats: int | None = None,
-    clock: Callable[[], float] = time.monotonic,
-) -> Interleaved:
-    """Goes on for `seconds`, or until the log ratio has the standard error that `precision` asks for it.
-
-    With `repeats`, each side runs that many times instead. `run_times` need only be rough.
+    With `repeats`, each side runs that many times instead.
     """
-    runs, counts = (base, head), _block_lengths(run_times)
-    samples: tuple[list[float], list[float]] = ([], [])
-    differences: list[float] = []
-    deadline = clock() + seconds
+    counts, (base, head) = _block_lengths(samples.costs), samples.batches
+    if repeats:
+        for done in range(0, repeats, min(counts)):
+            yield [min(*counts, repeats - done)] * 2
+        return
+    log_ratios: list[float] = []
     next_check = _FEWEST_TO_JUDGE_BY
-    while True:
-        if repeats:
-            counts = [min(*counts, repeats - len(samples[0]))] * 2
-        blocks = {side: runs[side](counts[side]) for side in order.sample((0, 1), 2)}
-        for side, block in blocks.items():
-            samples[side].extend(block)
-        differences += _differences(blocks[0], blocks[1])
-        if len(samples[0]) >= repeats if repeats else clock() >= deadline:
-            break
-        if not repeats and len(differences) >= next_check:
+    while not log_ratios or samples.elapsed < seconds:
+        yield counts
+        log_ratios += _log_ratios(base[-1], head[-1])
+        if len(log_ratios) >= next_check:
             next_check += next_check // 4
-            if _error_of_median(differences) < precision(statistics.median(differences)):
-                break
-    return Interleaved(*samples, statistics.median(differences))
+            if _error_of_median(log_ratios) < precision(statistics.median(log_ratios)):
+                return
+
+
+def paired_log_ratio(samples: Samples) -> float:
+    """The median over adjacent blocks. On a busy machine it is several times steadier than a ratio of medians."""
+    return statistics.median(value for blocks in zip(*samples.batches, strict=True) for value in _log_ratios(*blocks))
 
 
 def log_ratio(base: float, head: float) -> float:
     return math.log(max(head, _SHORTEST_TIME) / max(base, _SHORTEST_TIME))
 
 
-def _block_lengths(run_times: tuple[float, float]) -> list[int]:
+def _block_lengths(run_times: Sequence[float]) -> list[int]:
     # A block's first run is slower, so sides of like speed get blocks of the same length.
     if max(run_times) < 2 * min(run_times):
         run_times = (max(run_times), max(run_times))
@@ -78,7 +58,7 @@ def _block_lengths(run_times: tuple[float, float]) -> list[int]:
     ]
 
 
-def _differences(base: Sequence[float], head: Sequence[float]) -> list[float]:
+def _log_ratios(base: Sequence[float], head: Sequence[float]) -> list[float]:
     """One for each half of the blocks."""
     median = statistics.median
     if min(len(base), len(head)) < 2:

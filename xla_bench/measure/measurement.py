@@ -1,12 +1,14 @@
-"""What an engine learns of a job in one process, and how several of those make a benchmark."""
+"""What is measured of a job in one process, and how several of those make a benchmark."""
 
 import dataclasses
 import statistics
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 
 from xla_bench.engines.failures import JobFailed
-from xla_bench.jobs.job import Job, JobFiles, Progress
+from xla_bench.engines.hlo_runner.flags import VALUES_LOG
+from xla_bench.jobs.job import Job, JobFiles
 from xla_bench.jobs.schema import with_recorded_options
+from xla_bench.results.enums import ErrorKind, Kind, Status
 from xla_bench.results.model import Benchmark, Metric, Module, Notice, Op, Setup, Table
 
 
@@ -29,17 +31,8 @@ class Measurement:
     artifacts: dict[str, str] = dataclasses.field(default_factory=dict)  # beyond the module, HLO, log and xspace
 
 
-# An engine measures a job in one fresh process. It yields all that it knows each time it has learnt more, so that a
-# later failure or interruption loses nothing. It raises JobFailed if it cannot finish.
-Engine = Callable[[Job, JobFiles, Progress], Generator[Measurement, None, None]]
-
-
-def exact_metric(value: float, unit: str) -> Metric:
-    return Metric(unit=unit, better="lower", value=value, exact=True)
-
-
-def sampled_metric(samples: Sequence[float], unit: str = "s") -> Metric:
-    return Metric(unit=unit, better="lower", value=statistics.median(samples), samples=[list(samples)])
+# Gets all that is known of a job whenever that grows, so that a later failure or interruption loses nothing.
+Report = Callable[[Measurement], None]
 
 
 def benchmark_of(job: Job, files: JobFiles, processes: Sequence[Measurement], failure: JobFailed | None) -> Benchmark:
@@ -55,13 +48,14 @@ def benchmark_of(job: Job, files: JobFiles, processes: Sequence[Measurement], fa
         executable=files.executable,
         module=files.module(program),
         log=files.log,
+        values=files.folder / VALUES_LOG,
     )
     return Benchmark(
         id=job.id,
         name=program.name,
         params=dict(job.params),
-        kind="compile" if job.compile_only else "run",
-        status="ok" if failure is None else "timeout" if failure.kind == "timeout" else "failed",
+        kind=Kind.COMPILE if job.compile_only else Kind.RUN,
+        status=Status.OK if failure is None else Status.TIMEOUT if failure.kind == ErrorKind.TIMEOUT else Status.FAILED,
         error=str(failure) if failure else None,
         error_kind=failure.kind if failure else None,
         setup=with_recorded_options(first.setup, job),

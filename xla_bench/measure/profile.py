@@ -3,15 +3,12 @@
 import dataclasses
 import statistics
 
-from xla_bench.engines.embedded.session import Session, open_session
-from xla_bench.engines.failures import JobFailed
-from xla_bench.jobs.job import Job, JobFiles, Progress
-from xla_bench.measure.measurement import Measurement, OpProfile, sampled_metric
-from xla_bench.results.model import Notice, Op
+from xla_bench.engines.protocol import Session
+from xla_bench.measure.measurement import Measurement, OpProfile
+from xla_bench.results.model import Notice, Op, metrics_of
 from xla_bench.system.errors import XlaBenchError
 from xla_bench.system.units import format_seconds
 
-NO_COMMAND_BUFFERS = "--xla_gpu_enable_command_buffer="
 _MOST_RUNS = 10
 _PROFILED_SECONDS = 1.0
 _SPARE_SECONDS = 60.0
@@ -20,65 +17,29 @@ _DISTORTION = 1.25
 _LEAST_DISTORTION_SECONDS = 100e-6
 
 
-def with_profile(timed: Measurement, session: Session, files: JobFiles) -> Measurement:
-    """`timed` has the wall time. The session may be of no further use afterwards."""
-    from xla_bench.trace.run_profile import read_run_profile
-
-    wall_time = timed.metrics["wall_time"].value
-    runs = max(1, min(_MOST_RUNS, int(_PROFILED_SECONDS / wall_time)))
-    session.link.allow(_SPARE_SECONDS + _MOST_SLOWDOWN * runs * wall_time)
+def with_profile(timed: Measurement, session: Session) -> Measurement:
+    """The session may be of no further use afterwards."""
+    time = timed.metrics[session.time_metric]
+    runs = max(1, min(_MOST_RUNS, int(_PROFILED_SECONDS / time.value)))
+    session.watchdog.allow(_SPARE_SECONDS + _MOST_SLOWDOWN * runs * time.value)
     try:
-        times = session.profile(runs, files.xspace, _distorted_above(wall_time))
-        trace = read_run_profile(files.xspace, session.optimized_proto())
+        profiled = session.profile(runs, _distorted_above(time.value))
     except XlaBenchError as error:
         message = f"there is no op table, though the timings stand: {error.cause} --profile=false skips the attempt."
         return dataclasses.replace(timed, warnings=[*timed.warnings, Notice(code="profile_failed", message=message)])
-    doubts = _doubts(times, wall_time)
-    metrics = dict(timed.metrics)
-    profile = OpProfile(trace.ops, None)
-    if times:
-        outside = None if trace.busy_time is None else _outside_ops(times, trace.busy_time / len(times), wall_time)
-        profile = OpProfile(trace.ops, len(times), outside)
-    busy_times = [run.busy_time for run in trace.runs if run.busy_time is not None]
+    trace, times = profiled.trace, profiled.wall_times
+    warnings = [] if times is None else _profile_warnings(times, time.value)
+    outside = None
+    if times and trace.busy_time is not None:
+        outside = _outside_ops(times, trace.busy_time / len(times), time.value)
     # A device's own clock is not slowed by the profiler; a CPU's ops are.
-    if not trace.truncated and len(busy_times) == len(times) > 0 and not (doubts and timed.setup.backend == "cpu"):
-        device_time = sampled_metric(busy_times)
-        metrics = {"wall_time": metrics["wall_time"], "device_time": device_time, **metrics}
+    device_times = [] if warnings and timed.setup.backend == "cpu" else profiled.device_times
     return dataclasses.replace(
         timed,
-        metrics=metrics,
-        profile=profile,
+        metrics={session.time_metric: time} | metrics_of(device_time=device_times or None) | timed.metrics,
+        profile=OpProfile(trace.ops, profiled.count, outside),
         findings=[*timed.findings, *_closed_loops(trace.ops)],
-        warnings=[*timed.warnings, *trace.warnings, *doubts],
-    )
-
-
-def with_ops_of_command_buffers(known: Measurement, job: Job, files: JobFiles, progress: Progress) -> Measurement:
-    """Where a GPU's command buffers hid the ops, takes the op table from a second worker that does without them."""
-    if not any(notice.code == "command_buffers" for notice in known.warnings):
-        return known
-    runtime = dataclasses.replace(job.runtime, xla_flags=(*job.runtime.xla_flags, NO_COMMAND_BUFFERS))
-    second_files = dataclasses.replace(files, stem=f"{files.stem}.without_command_buffers")
-    try:
-        with open_session(dataclasses.replace(job, runtime=runtime), second_files, progress) as session:
-            session.prepare()
-            session.run(1)
-            bare = Measurement(known.setup, metrics={"wall_time": sampled_metric(session.run(1))})
-            second = with_profile(bare, session, second_files)
-    except JobFailed:
-        return known
-    if second.profile is None:
-        return known
-    message = (
-        f"command buffers hid the ops, so the op table is from a second run with {NO_COMMAND_BUFFERS} "
-        "and its launches cost more. The times above are with XLA's defaults."
-    )
-    return dataclasses.replace(
-        known,
-        profile=second.profile,
-        findings=[*known.findings, Notice(code="ops_without_command_buffers", message=message)],
-        warnings=[notice for notice in known.warnings if notice.code != "command_buffers"],
-        artifacts=known.artifacts | files.artifacts(xspace_without_command_buffers=second_files.xspace),
+        warnings=[*timed.warnings, *trace.warnings, *warnings],
     )
 
 
@@ -102,7 +63,7 @@ def _distorted_above(wall_time: float) -> float:
     return max(_DISTORTION * wall_time, wall_time + _LEAST_DISTORTION_SECONDS)
 
 
-def _doubts(profiled_times: list[float], wall_time: float) -> list[Notice]:
+def _profile_warnings(profiled_times: list[float], wall_time: float) -> list[Notice]:
     if not profiled_times:
         message = (
             "one run executes too many ops to trace, so the op table covers only its start. "

@@ -4,13 +4,15 @@ import dataclasses
 import socket
 import statistics
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from xla_bench.engines.embedded.session import Session
-from xla_bench.jobs.job import JobFiles
-from xla_bench.measure.measurement import Measurement, OpProfile, sampled_metric
-from xla_bench.results.model import Cell, Column, Metric, Op, Table
+from xla_bench.engines.embedded.session import EmbeddedSession
+from xla_bench.engines.protocol import Session
+from xla_bench.measure.measurement import Measurement, OpProfile
+from xla_bench.measure.sampling import Samples, StoppingRule
+from xla_bench.results.model import Cell, Column, Metric, Op, Table, metrics_of
 from xla_bench.results.store import to_json
 from xla_bench.system.files import write_whole
 
@@ -30,25 +32,26 @@ class _Report(msgspec.Struct, frozen=True):
     xspace: bytes | None
 
 
-def lead(session: Session, count: int) -> list[float]:
-    return session.run(session.from_first_rank(count))
+def in_lockstep(session: Session, rule: StoppingRule) -> StoppingRule:
+    """Makes every rank follow rank 0's decisions."""
+    ranks = session.job.runtime.ranks
+    if not (ranks and isinstance(session, EmbeddedSession)):
+        return rule
+
+    def agreed(samples: Samples) -> Iterator[Sequence[int]]:
+        own = rule(samples) if ranks.task_id == 0 else iter(())
+        while count := session.from_first_rank(next(own, [0])[0]):
+            yield [count]
+
+    return agreed
 
 
-def stop_followers(session: Session, samples: int) -> None:
-    session.from_first_rank(-samples)
-
-
-def follow(session: Session) -> list[float]:
-    """Runs whenever rank 0 does. Its last word, a negative number, says how many of the runs were samples."""
-    times: list[float] = []
-    while (count := session.from_first_rank(0)) > 0:
-        times += session.run(count)
-    return times[count:]
-
-
-def gathered(own: Measurement, session: Session, files: JobFiles) -> Measurement:
-    """On rank 0, the measurement of the whole job. The other ranks keep their own."""
-    session.link.announce("gathering the ranks' results")
+def gathered(own: Measurement, session: Session) -> Measurement:
+    """On rank 0, the measurement of the whole job. The other ranks, and hlo_runner_main's, keep their own."""
+    if not (session.job.runtime.ranks and isinstance(session, EmbeddedSession)):
+        return own
+    files = session.files
+    session.watchdog.announce("gathering the ranks' results")
     report = _Report(socket.gethostname(), own, files.xspace.read_bytes() if own.profile else None)
     reports = [
         msgspec.msgpack.decode(data, type=_Report) for data in session.to_first_rank(msgspec.msgpack.encode(report))
@@ -79,7 +82,7 @@ def _across(name: str, ranks: list[Measurement]) -> Metric:
     if first.exact:
         return first
     runs = zip(*(each.metrics[name].samples[0] for each in ranks), strict=True)
-    return sampled_metric([statistics.fmean(run) if name == "device_time" else max(run) for run in runs], first.unit)
+    return metrics_of(**{name: [statistics.fmean(run) if name == "device_time" else max(run) for run in runs]})[name]
 
 
 def _profile(ranks: list[Measurement]) -> OpProfile | None:

@@ -1,65 +1,97 @@
-"""When to stop warming up, and when to stop sampling."""
+"""The one loop that takes samples, and the stopping rules of a single process."""
 
 import dataclasses
 import math
+import random
 import statistics
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 
 from xla_bench.jobs.job import Sampling
 
 TARGET_PRECISION = 0.01  # half the width of the median's 95% interval, as a share of the median
 MOST_SAMPLES = 5_000
+LEAST_SAMPLES = 10
+LEAST_SECONDS = 0.15
 
 _MANY_SAMPLES = 300  # past this, the machine's drift is a larger error than their number
-_LEAST_SAMPLES = 10
 _LEAST_SAMPLES_OVER_BUDGET = 3
-_LEAST_SECONDS = 0.15
 _BATCH_SECONDS = 0.02
 _STEADY_RATIO = 0.97
 _WARM_UP_SHARE = 0.3  # of the budget
 
 
-@dataclasses.dataclass(frozen=True)
-class Sampler:
-    run: Callable[[int], list[float]]  # runs so many times, and gives each one's seconds
-    clock: Callable[[], float]
-    plan: Sampling
-    deadline: float = math.inf  # by the same clock
+@dataclasses.dataclass
+class Samples:
+    """What the loop has taken so far. Each list has an entry for each side: one for `run`, base and head for `ab`."""
 
-    def warm_up(self, first_run_time: float) -> float:
-        """Runs until a batch is no faster than the one before. Gives the seconds that a run then takes, all told."""
-        end = min(self.clock() + _WARM_UP_SHARE * self.plan.time_budget, self.deadline)
-        previous, cost = math.inf, first_run_time
-        while self.clock() + cost < end:
-            times, cost = self._batch(_batch_size(cost))
-            if statistics.median(times) >= _STEADY_RATIO * previous:
-                break
-            previous = statistics.median(times)
-        return cost
+    costs: list[float]  # of one run in the last batch, with the renewal of donated arguments, which no sample includes
+    batches: list[list[list[float]]]
+    elapsed: float = 0.0
 
-    def sample(self, cost: float, report: Callable[[int], None] = lambda _: None) -> list[float]:
-        started = self.clock()
-        samples: list[float] = []
-        while not (samples and self._is_enough(samples, self.clock() - started, cost)):
-            report(len(samples))
-            times, cost = self._batch(min(_batch_size(cost), (self.plan.num_repeats or MOST_SAMPLES) - len(samples)))
-            samples += times
-        return samples
+    def times(self, side: int = 0) -> list[float]:
+        return [seconds for batch in self.batches[side] for seconds in batch]
 
-    def _batch(self, count: int) -> tuple[list[float], float]:
-        # Renewing donated arguments is no part of a sample, but it does use up the budget.
-        started = self.clock()
-        return self.run(count), (self.clock() - started) / count
 
-    def _is_enough(self, samples: list[float], elapsed: float, cost: float) -> bool:
-        if self.plan.num_repeats:
-            return len(samples) >= self.plan.num_repeats
-        if len(samples) >= MOST_SAMPLES or self.clock() + 2 * cost > self.deadline:
+Run = Callable[[int], list[float]]  # runs so many times, and returns each run's seconds
+# Yields the size of each side's next batch, reads the samples again, and ends when there are enough.
+StoppingRule = Callable[[Samples], Iterator[Sequence[int]]]
+
+
+def take_samples(
+    runs: Sequence[Run],
+    rule: StoppingRule,
+    costs: Sequence[float],
+    order: random.Random | None = None,
+    clock: Callable[[], float] = time.monotonic,
+    after_round: Callable[[Samples], None] = lambda _: None,
+) -> Samples:
+    """In each round every side runs one batch, in random order. `costs` are rough times of one run."""
+    samples, order, started = Samples(list(costs), [[] for _ in runs]), order or random.Random(), clock()
+    for counts in rule(samples):
+        for side in order.sample(range(len(runs)), len(runs)):
+            before = clock()
+            samples.batches[side].append(runs[side](counts[side]))
+            samples.costs[side] = (clock() - before) / counts[side]
+        samples.elapsed = clock() - started
+        after_round(samples)
+    return samples
+
+
+def until_warm(time_budget: float, seconds_left: float = math.inf) -> StoppingRule:
+    """Stops when a batch is no faster than the one before."""
+
+    def rule(samples: Samples) -> Iterator[Sequence[int]]:
+        previous = math.inf
+        while samples.elapsed + samples.costs[0] < min(_WARM_UP_SHARE * time_budget, seconds_left):
+            yield [_batch_size(samples.costs[0])]
+            if (median := statistics.median(samples.batches[0][-1])) >= _STEADY_RATIO * previous:
+                return
+            previous = median
+
+    return rule
+
+
+def until_precise(plan: Sampling, seconds_left: float = math.inf) -> StoppingRule:
+    """Stops when the median is known well enough, or the time budget is spent."""
+
+    def is_enough(times: list[float], elapsed: float, cost: float) -> bool:
+        if plan.num_repeats:
+            return len(times) >= plan.num_repeats
+        if len(times) >= MOST_SAMPLES or elapsed + 2 * cost > seconds_left:
             return True
-        if elapsed >= self.plan.time_budget:
-            return len(samples) >= _LEAST_SAMPLES_OVER_BUDGET
-        target = TARGET_PRECISION * (2 if len(samples) >= _MANY_SAMPLES else 1)
-        return len(samples) >= _LEAST_SAMPLES and elapsed >= _LEAST_SECONDS and precision(samples) <= target
+        if elapsed >= plan.time_budget:
+            return len(times) >= _LEAST_SAMPLES_OVER_BUDGET
+        target = TARGET_PRECISION * (2 if len(times) >= _MANY_SAMPLES else 1)
+        return len(times) >= LEAST_SAMPLES and elapsed >= LEAST_SECONDS and precision(times) <= target
+
+    def rule(samples: Samples) -> Iterator[Sequence[int]]:
+        times: list[float] = []
+        while not (times and is_enough(times, samples.elapsed, samples.costs[0])):
+            yield [min(_batch_size(samples.costs[0]), (plan.num_repeats or MOST_SAMPLES) - len(times))]
+            times += samples.batches[0][-1]
+
+    return rule
 
 
 def median_interval(samples: Sequence[float]) -> tuple[float, float]:

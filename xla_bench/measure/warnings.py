@@ -41,27 +41,28 @@ def sample_warnings(samples: Sequence[float]) -> list[Notice]:
 
 @dataclasses.dataclass(frozen=True)
 class LoadMark:
-    """A reading of how much work the cores that we may use have done."""
+    """The CPU time used so far on the cores that we may run on."""
 
     at: float
     busy_seconds: float
-    own_seconds: float
+    own_seconds: float | None  # ours and our children's, if that can be told
     cores: int
 
     @classmethod
-    def now(cls) -> Self:
+    def now(cls, child_seconds: Sequence[float | None]) -> Self:
         cores = psutil.cpu_times(percpu=True)
         with contextlib.suppress(AttributeError, IndexError):  # macOS has no affinity
             cores = [cores[index] for index in psutil.Process().cpu_affinity() or ()] or cores
         busy = sum(core.user + core.nice + core.system + getattr(core, "steal", 0.0) for core in cores)
-        return cls(time.monotonic(), busy, time.process_time(), len(cores))
+        own = None if None in child_seconds else time.process_time() + sum(filter(None, child_seconds))
+        return cls(time.monotonic(), busy, own, len(cores))
 
 
-def load_warnings(before: LoadMark, after: LoadMark, child_seconds: float) -> list[Notice]:
+def load_warnings(before: LoadMark, after: LoadMark) -> list[Notice]:
     elapsed = after.at - before.at
-    if elapsed < _LEAST_WATCHED_SECONDS:
+    if elapsed < _LEAST_WATCHED_SECONDS or before.own_seconds is None or after.own_seconds is None:
         return []
-    ours = child_seconds + after.own_seconds - before.own_seconds
+    ours = after.own_seconds - before.own_seconds
     others = (after.busy_seconds - before.busy_seconds - ours) / elapsed
     if others < _BUSY_SHARE * after.cores:
         return []

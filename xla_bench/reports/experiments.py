@@ -38,7 +38,7 @@ def bisection_document(found: Bisection) -> Document:
     if found.reproduce:
         document += [Paragraph("To reproduce it:"), Verbatim(found.reproduce, "sh")]
     if found.comparison:
-        document += _evidence(found.comparison, with_llama_metrics=found.look_for != "outputs")
+        document += _evidence(found.comparison, with_verdicts=found.look_for != "outputs")
     columns = [
         Column(key="name", label=found.project),
         Column(key="verdict", label="verdict"),
@@ -97,10 +97,10 @@ def _headline(found: Bisection) -> str:
     return f"{found.id} {complaint}{size} since {since}" + (" or a little earlier" if found.skipped else "")
 
 
-def _evidence(comparison: Comparisons, with_llama_metrics: bool = True) -> Document:
+def _evidence(comparison: Comparisons, with_verdicts: bool = True) -> Document:
     return [
         *([difference_table(comparison.differences)] if comparison.differences else []),
-        *([verdict_table(comparison)] if with_llama_metrics else []),
+        *([verdict_table(comparison)] if with_verdicts else []),
         *explanation(comparison.comparisons),
         *map(notice_paragraph, comparison.warnings),
     ]

@@ -7,7 +7,7 @@ from xla_bench.results.model import Benchmark, Cell, Column, Notice, Table
 from xla_bench.workloads.llama import offline
 from xla_bench.workloads.llama.cases import Case
 from xla_bench.workloads.llama.footprint import parameter_count
-from xla_bench.workloads.llama.metrics import EFFICIENCY_COLUMNS, step_time
+from xla_bench.workloads.llama.metrics import EFFICIENCY_COLUMNS
 from xla_bench.workloads.llama.parts import PARTS
 
 _PROMPT = Column(key="prompt", label="prompt", unit="count")
@@ -33,7 +33,7 @@ def llama_document(case: Case, benchmarks: Sequence[Benchmark]) -> Document:
     done = [each for each in benchmarks if each.status == "ok"]
     mixes = [each for each in done if "offline" in each.tables]
     steps = [each for each in done if "offline" not in each.tables]
-    timed = [each for each in steps if step_time(each)]
+    timed = [each for each in steps if each.main_time()]
     prefills, decodes = ([each for each in timed if key in each.params] for key in ("prompt", "batch"))
     derived = _notes(timed, "efficiency")
     tables = [
@@ -71,7 +71,7 @@ def _table(title: str, columns: list[Column], benchmarks: Sequence[Benchmark], n
 def _row(benchmark: Benchmark) -> dict[str, Cell]:
     row: dict[str, Cell] = {**benchmark.params, "case": _label(benchmark)}
     row |= {name: metric.value for name, metric in benchmark.metrics.items()}
-    row["time"] = time.value if (time := step_time(benchmark)) else None
+    row["time"] = time.value if (time := benchmark.main_time()) else None
     row["per_device"] = row.get("tokens_per_second_per_device") if benchmark.params["devices"] != 1 else None
     for name, table in benchmark.tables.items():
         if name in ("efficiency", "offline"):

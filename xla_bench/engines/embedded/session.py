@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -12,12 +13,18 @@ import msgspec
 
 from xla_bench.devices.memory import available_memory
 from xla_bench.engines import accelerators
+from xla_bench.engines.arguments import argument_file, describe_arguments, real_argument_source
+from xla_bench.engines.embedded.runner_flags import check_partitioner, log_values
 from xla_bench.engines.embedded.worker_link import WorkerLink
 from xla_bench.engines.environment import cache_warnings, flags_in_force, recorded_environment
 from xla_bench.engines.failures import JobFailed
+from xla_bench.engines.hlo_runner.flags import VALUES_LOG, flag_values
+from xla_bench.engines.protocol import Compilation, Description, ProfiledRuns
+from xla_bench.engines.watchdog import Watchdog
 from xla_bench.jobs.job import Job, JobFiles, Progress
 from xla_bench.programs.program import Program
-from xla_bench.results.model import Notice, Setup
+from xla_bench.results.enums import ErrorKind
+from xla_bench.results.model import Metric, Notice, Setup, metrics_of
 from xla_bench.system.errors import XlaBenchError
 from xla_bench.system.files import replacing, write_whole
 from xla_bench.system.units import format_bytes
@@ -26,31 +33,13 @@ from xla_bench.version import VERSION
 _MOST_PROFILER_BYTES = 2_000_000_000
 
 
-class Description(msgspec.Struct, frozen=True):
-    """What parsing tells of a module."""
-
-    name: str
-    replicas: int
-    partitions: int
-    shardy: bool
-    optimized: bool
-    partitioned: bool  # its shapes are one device's already
-    arguments: list[str]  # flattened shapes, such as f32[2,3]
-    outputs: list[str]  # the same, without tokens
-    warnings: list[Notice]
-
-    @property
-    def devices(self) -> int:
-        return self.replicas * self.partitions
-
-
-class Compilation(msgspec.Struct, frozen=True):
+class _Compiled(msgspec.Struct, frozen=True):
     compile_time: float
-    memory: dict[str, int]  # by metric, for one device
+    memory: dict[str, int]
     warnings: list[Notice]
 
 
-class FirstRun(msgspec.Struct, frozen=True):
+class _FirstRun(msgspec.Struct, frozen=True):
     time: float
     peak_memory: int | None
     warnings: list[Notice]
@@ -68,20 +57,23 @@ class _Batch(msgspec.Struct, frozen=True):
     cpu_time: float
 
 
-class Session:
-    """Call `start`, `compile` and `load_arguments` in that order, or `prepare` for all three; then run at will."""
+class EmbeddedSession:
+    """A `Session`. Creating it waits for nothing, so that several workers can load jax at the same time."""
 
-    def __init__(self, job: Job, files: JobFiles, link: WorkerLink, scratch: Path) -> None:
-        self.job = job
-        self.link = link
-        self.cpu_time = 0.0  # that the worker has used in `run`
-        self._files = files
-        self._scratch = scratch
+    is_persistent = True
+    time_metric = "wall_time"
+
+    def __init__(self, job: Job, files: JobFiles, link: WorkerLink, watchdog: Watchdog, scratch: Path) -> None:
+        self.job, self.files, self.link, self.watchdog, self._scratch = job, files, link, watchdog, scratch
+        self.warnings: list[Notice] = []
+        self.compilation: Compilation | None = None
+        self.cpu_time: float | None = 0.0
+        self._runner_flags = flag_values(job.runtime.runner_flags)
         program = job.program
         write_whole(files.module(program), program.data)
-        self.description = link.call(
+        watchdog.announce("starting jax")
+        link.send(
             "read",
-            Description,
             path=str(files.module(program)),
             format=program.format,
             origin=program.origin.encode(errors="replace").decode(),
@@ -90,18 +82,17 @@ class Session:
             partitions=job.num_partitions,
             replay=job.backend_only,
         )
-        self.warnings = [*self.description.warnings, *cache_warnings(job.runtime)]
 
-    def prepare(self) -> tuple[Setup, Compilation]:
-        setup = self.start()
-        compilation = self.compile()
-        self.load_arguments()
-        return setup, compilation
+    @functools.cached_property
+    def description(self) -> Description:
+        """Waits until the worker has parsed the module."""
+        return self.link.receive(Description)
 
     def start(self) -> Setup:
-        runtime = self.job.runtime
-        self.link.announce("starting the backend")
-        target = self.job.target
+        job, runtime, target = self.job, self.job.runtime, self.job.target
+        check_partitioner(self._runner_flags, self.description)
+        self.warnings += [*self.description.warnings, *cache_warnings(runtime)]
+        self.watchdog.announce("starting the backend")
         backend = target.backend if target else runtime.backend
         started = self.link.call(
             "start", _Started, backend=backend, imports=runtime.imports, ranks=runtime.ranks, target=target
@@ -118,86 +109,86 @@ class Session:
             xla_flags=flags_in_force(runtime),
             environment=recorded_environment(runtime),
             launcher=list(runtime.launcher),
-            arguments=None if self.job.compile_only else self._argument_source(),
+            arguments=describe_arguments(job),
             target=target.name if target else None,
-            cold_cache=self.job.cold_cache,
+            cold_cache=job.cold_cache,
         )
 
-    def compile(self, to_run: bool = True) -> Compilation:
-        with replacing(self._files.optimized_hlo) as hlo_path:
-            compilation = self.link.call(
-                "compile",
-                Compilation,
-                host_bytes=available_memory() if to_run else None,
-                hlo_path=str(hlo_path),
-                proto_path=str(self._scratch / "optimized.pb"),
-            )
-        self.warnings += compilation.warnings
+    def compile(self) -> None:
+        proto = self._scratch / "optimized.pb"
+        host_bytes = None if self.job.compile_only else available_memory()
+        with replacing(self.files.optimized_hlo) as hlo:
+            done = self.link.call("compile", _Compiled, host_bytes=host_bytes, hlo_path=str(hlo), proto_path=str(proto))
+        self.warnings += done.warnings
+        self.compilation = Compilation(proto.read_bytes(), done.memory, done.compile_time)
         if self.job.keep_executable:
-            with replacing(self._files.executable) as path:
+            with replacing(self.files.executable) as path:
                 self.link.call("write_executable", NoneType, path=str(path))
-        self._planned_bytes = compilation.memory["planned_memory"] * self.description.devices
-        return compilation
-
-    def optimized_proto(self) -> bytes:
-        return (self._scratch / "optimized.pb").read_bytes()
 
     def load_arguments(self) -> None:
-        arguments, program = self.job.arguments, self.job.program
-        path, label = arguments.inputs, str(arguments.inputs)
-        if self._argument_source() == "recorded":
-            path, label = self._scratch / "recorded.npz", f"the arguments recorded in {program.origin}"
-            write_whole(path, program.recorded_arguments or b"")
+        arguments = self.job.arguments
+        path, label = argument_file(self.job, self._scratch)
         self.warnings += self.link.call(
             "load_arguments",
             list[Notice],
             host_bytes=available_memory(),
             mode=arguments.made_up_mode,
             seed=arguments.seed,
-            path=path and str(path.absolute()),
+            path=path,
             label=label,
             provider=arguments.provider,
             cache_bytes=accelerators.bytes_to_clear_cache(self._backend) if self.job.cold_cache else None,
         )
 
-    def first_run(self, dump_outputs: Path | None = None) -> FirstRun:
-        """Runs once and looks at the outputs. Sub-byte and 8- and 16-bit float types are dumped as int8 or float32."""
-        self.link.announce("running for the first time")
+    def first_run(self) -> dict[str, Metric]:
+        """Sub-byte and 8- and 16-bit float types are saved as int8 or float32."""
+        self.watchdog.announce("running for the first time")
+        values_log = self.files.folder / VALUES_LOG
+        logs_values = "log_output" in self._runner_flags and not values_log.exists()
+        outputs = self.job.dump_outputs or (self._scratch / "outputs.npz" if logs_values else None)
         first = self.link.call(
             "first_run",
-            FirstRun,
-            outputs_path=dump_outputs and str(dump_outputs.absolute()),
-            check_outputs=self._argument_source() not in ("inputs", "recorded", "model"),
+            _FirstRun,
+            outputs_path=outputs and str(outputs.absolute()),
+            check_outputs=not real_argument_source(self.job),
         )
         self.warnings += first.warnings
-        return first
+        if logs_values and outputs:
+            self.dump_inputs(inputs := self._scratch / "inputs.npz")
+            log_values(inputs, outputs, values_log, self.job.runtime.verbose)
+        peak = None if first.peak_memory is None else [first.peak_memory]
+        return metrics_of(first_run_time=[first.time], peak_memory=peak)
 
     def run(self, count: int) -> list[float]:
-        """The wall time of each of `count` runs."""
         batch = self.link.call("run", _Batch, count=count)
-        self.cpu_time += batch.cpu_time
+        self.cpu_time = (self.cpu_time or 0.0) + batch.cpu_time
         return batch.times
 
-    def dump_inputs(self, path: Path) -> None:
-        self.link.call("dump_inputs", NoneType, path=str(path.absolute()))
+    def profile(self, most_runs: int, too_slow: float) -> ProfiledRuns:
+        from xla_bench.trace.run_profile import read_run_profile
 
-    def profile(self, most_runs: int, xspace: Path, too_slow: float) -> list[float]:
-        """The wall time of each profiled run; none if the trace had to be cut within the first.
-
-        Runs that take `too_slow` seconds get a second try.
-        """
-        self.link.announce("profiling")
-        headroom = min(_MOST_PROFILER_BYTES + self._planned_bytes, int(0.8 * available_memory()))
+        assert self.compilation
+        self.watchdog.announce("profiling")
+        planned = self.compilation.memory["planned_memory"] * self.description.devices
+        headroom = min(_MOST_PROFILER_BYTES + planned, int(0.8 * available_memory()))
         limit = self.link.child.resident_bytes() + headroom
 
         def check_memory() -> None:
             if self.link.child.resident_bytes() > limit:
-                raise JobFailed("memory", f"the profiler took more than {format_bytes(headroom)} of memory.")
+                raise JobFailed(ErrorKind.MEMORY, f"the profiler took more than {format_bytes(headroom)} of memory.")
 
-        with replacing(xspace) as path:
-            return self.link.call(
+        with replacing(self.files.xspace) as path:
+            # No times come back if the trace had to be cut within the first run.
+            times = self.link.call(
                 "profile", list[float], check_memory, most_runs=most_runs, path=str(path), too_slow=too_slow
             )
+        trace = read_run_profile(self.files.xspace, self.compilation.module)
+        busy = [run.busy_time for run in trace.runs if run.busy_time is not None]
+        is_whole = len(busy) == len(times) and not trace.truncated
+        return ProfiledRuns(trace, len(times) or None, busy if is_whole else [], times)
+
+    def dump_inputs(self, path: Path) -> None:
+        self.link.call("dump_inputs", NoneType, path=str(path.absolute()))
 
     def from_first_rank(self, value: int) -> int:
         """Rank 0's value, once every rank has called this."""
@@ -214,48 +205,38 @@ class Session:
     def leave_ranks(self) -> None:
         self.link.call("leave_ranks", NoneType)
 
-    def extract(self, op: str) -> str:
-        return self.link.call("extract", str, op=op)
-
     def portable_program(self) -> Program:
-        """The module in the form that the most jax releases read. An optimized module loses its optimization."""
+        """The module in the form that the most jax releases read. An optimized module stays as it is."""
+        if self.description.optimized:
+            return self.job.program
         path = self._scratch / "portable"
         format = self.link.call("write_portable", str, path=str(path))
         return dataclasses.replace(self.job.program, format=format, data=path.read_bytes(), first_line=1)
 
-    def _argument_source(self) -> str:
-        arguments = self.job.arguments
-        if arguments.provider:
-            return "model"
-        if arguments.inputs:
-            return "inputs"
-        if self.job.program.recorded_arguments and arguments.mode is None:
-            return "recorded"
-        return f"{arguments.made_up_mode}, seed {arguments.seed}"
-
 
 @contextlib.contextmanager
-def open_session(job: Job, files: JobFiles, progress: Progress = lambda _: None) -> Iterator[Session]:
-    """A worker that has parsed the job's module. It has `job.timeout` to live, unless `link.allow` renews that."""
+def open_session(job: Job, files: JobFiles, progress: Progress = lambda _: None) -> Iterator[EmbeddedSession]:
+    """Starts a worker. It has `job.timeout` to live, unless `watchdog.allow` renews that."""
     try:
         runtime = accelerators.ready_runtime(job)
     except XlaBenchError as error:
-        raise JobFailed("setup", error.cause, error.remedy) from None
+        raise JobFailed(ErrorKind.SETUP, error.cause, error.remedy) from None
+    watchdog = Watchdog(job.timeout, progress)
     with (
-        contextlib.closing(WorkerLink(runtime, files.log, job.timeout, progress)) as link,
+        contextlib.closing(WorkerLink(runtime, files.log, watchdog)) as link,
         # Beside the results, where a launcher's container can see it too.
         tempfile.TemporaryDirectory(prefix=".scratch-", dir=files.folder, ignore_cleanup_errors=True) as scratch,
     ):
-        yield Session(job, files, link, Path(scratch))
+        yield EmbeddedSession(job, files, link, watchdog, Path(scratch))
 
 
 def extract_op(job: Job, op: str, progress: Progress) -> str:
     """The op, by its name in the optimized module, as HLO text of its own."""
     folder = Path(tempfile.mkdtemp(prefix="xla-bench-"))
-    with open_session(job, JobFiles.of(job, folder), progress) as session:
+    with open_session(dataclasses.replace(job, compile_only=True), JobFiles.of(job, folder), progress) as session:
         session.start()
-        session.compile(to_run=False)
-        module = session.extract(op)
+        session.compile()
+        module = session.link.call("extract", str, op=op)
     # Only now, because an error names the log in it.
     shutil.rmtree(folder)
     return module

@@ -6,14 +6,15 @@ import hashlib
 import re
 import shutil
 import tempfile
-import time
 from pathlib import Path
 
 from xla_bench.devices.gpus import find_accelerators
-from xla_bench.engines.child import Child, Overdue
+from xla_bench.engines.child import Child
 from xla_bench.engines.environment import child_environment
 from xla_bench.engines.failures import JobFailed
+from xla_bench.engines.watchdog import Watchdog
 from xla_bench.jobs.job import Runtime
+from xla_bench.results.enums import ErrorKind
 from xla_bench.system.errors import InputError
 from xla_bench.toolchain import kept
 
@@ -30,7 +31,7 @@ class Binary:
 
 
 def find_runner(name: str, must_exist: bool = True) -> Path:
-    """From a path, a program on PATH or a kept build's id. Inside a launcher's container it need not exist here."""
+    """From a path, a program on PATH or a cached build's id. Inside a launcher's container it need not exist here."""
     path = Path(name).expanduser()
     if found := shutil.which(path.absolute()) or shutil.which(name):
         return Path(found).absolute()
@@ -74,7 +75,7 @@ def backend_for(binary: Binary, asked: str) -> str:
     return asked
 
 
-def flags_of(path: Path, runtime: Runtime, deadline: float) -> frozenset[str]:
+def flags_of(path: Path, runtime: Runtime, watchdog: Watchdog) -> frozenset[str]:
     """The runner takes a flag that it lacks for a module's name, so it must be asked first."""
     key = _stamp(path) if path.is_file() else (path, runtime.launcher)
     if key not in _flags_by_file:
@@ -82,29 +83,31 @@ def flags_of(path: Path, runtime: Runtime, deadline: float) -> frozenset[str]:
         launchers = [*([()] if path.is_file() else []), *([runtime.launcher] if runtime.launcher else [])]
         text = ""
         for launcher in launchers:
-            text = _help_text([*launcher, str(path), "--help"], runtime, deadline)
+            text = _help_text([*launcher, str(path), "--help"], runtime, watchdog)
             if "num_repeats" in (flags := frozenset(_FLAG_IN_HELP.findall(text))):
                 _flags_by_file[key] = flags
                 break
         else:
-            last_words = text.strip().rpartition("\n")[2][:500] or "it printed nothing"
+            last_line = text.strip().rpartition("\n")[2][:500] or "it printed nothing"
             raise JobFailed(
-                "setup",
-                f"{path} does not answer --help as hlo_runner_main does: {last_words}",
+                ErrorKind.SETUP,
+                f"{path} does not answer --help as hlo_runner_main does: {last_line}",
                 "Name that program, where Bazel or `xla-bench build` put it: a copy of the file alone may not start.",
             )
     return _flags_by_file[key]
 
 
-def _help_text(command: list[str], runtime: Runtime, deadline: float) -> str:
+def _help_text(command: list[str], runtime: Runtime, watchdog: Watchdog) -> str:
     with tempfile.TemporaryDirectory(prefix="xla-bench-") as scratch:
-        log = Path(scratch, "help.txt")
-        with Child(command, child_environment(runtime) | {"XLA_FLAGS": ""}, log, verbose=False) as child:
+        log, limit = Path(scratch, "help.txt"), Watchdog(max(watchdog.seconds_left(), 1))
+        with Child(command, child_environment(runtime) | {"XLA_FLAGS": ""}, log, limit) as child:
             try:
-                child.wait(max(deadline, time.monotonic() + 1))
-            except Overdue:
+                child.wait()
+            except JobFailed:
                 cause = f"the time limit passed before {command[-2]} answered --help."
-                raise JobFailed("timeout", cause, "Check that it starts, or allow more with --timeout.") from None
+                raise JobFailed(
+                    ErrorKind.TIMEOUT, cause, "Check that it starts, or allow more with --timeout."
+                ) from None
         return log.read_text(errors="replace").partition("\n")[2]
 
 

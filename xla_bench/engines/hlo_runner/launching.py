@@ -2,16 +2,17 @@
 
 import dataclasses
 import re
-import time
 from pathlib import Path
 
-from xla_bench.engines.child import Child, Overdue
-from xla_bench.engines.embedded.session import Description
+from xla_bench.engines.child import Child
 from xla_bench.engines.environment import child_environment, flags_in_force
 from xla_bench.engines.failures import JobFailed
 from xla_bench.engines.hlo_runner.flags import flag_values, flag_words, passed_on
 from xla_bench.engines.hlo_runner.timing_lines import repeats_in
+from xla_bench.engines.protocol import Description
+from xla_bench.engines.watchdog import Watchdog
 from xla_bench.jobs.job import Job
+from xla_bench.results.enums import ErrorKind
 from xla_bench.system.errors import InputError, XlaBenchError
 
 _PARTITIONING_PASSES = "sharding-propagation,shardy-xla,spmd-partitioning"
@@ -22,7 +23,7 @@ _STATUS = re.compile(
     r"|DEADLINE_EXCEEDED|OUT_OF_RANGE|ABORTED|CANCELLED|DATA_LOSS|PERMISSION_DENIED|ALREADY_EXISTS): ",
     re.MULTILINE,
 )
-_KINDS = {"UNIMPLEMENTED": "unsupported", "RESOURCE_EXHAUSTED": "memory"}
+_KINDS = {"UNIMPLEMENTED": ErrorKind.UNSUPPORTED, "RESOURCE_EXHAUSTED": ErrorKind.MEMORY}
 _LONGEST_REASON = 1500
 
 
@@ -31,34 +32,23 @@ class Launcher:
     job: Job
     description: Description
     known_flags: frozenset[str]
-    deadline: float
+    watchdog: Watchdog
 
-    def launch(self, module: Path, flags: dict[str, str], log: Path, doing: str) -> list[float]:
+    def launch(self, module: Path, flags: dict[str, str], log: Path) -> list[float]:
         """Runs it to its end, and gives the duration that it reports for each repeat."""
         runtime = self.job.runtime
         command = [*runtime.launcher, str(runtime.hlo_runner), *flag_words(self._checked(flags)), str(module)]
         durations = []
         # The values are logged at the lowest level, which TF_CPP_MIN_LOG_LEVEL would hide.
         environment = self._environment() | ({"TF_CPP_MIN_LOG_LEVEL": "0"} if "log_output" in flags else {})
-        with Child(command, environment, log, runtime.verbose) as child:
+        with Child(command, environment, log, self.watchdog, runtime.verbose) as child:
             child.end_with_parent()
-            try:
-                while (line := child.read_line(self.deadline)) is not None:
-                    child.log.write(line + b"\n")
-                    durations += [repeat.seconds for repeat in repeats_in(line.decode(errors="replace"))]
-                status = child.wait(self.deadline)
-            except Overdue:
-                raise JobFailed(
-                    "timeout",
-                    f"the limit of {self.job.timeout:g} s passed while {doing}.",
-                    f"Allow more with --timeout=SECONDS. The log is {log}",
-                ) from None
-            if status:
-                raise self._failure(child, status, doing)
+            while (line := child.read_line()) is not None:
+                child.log.write(line + b"\n")
+                durations += [repeat.seconds for repeat in repeats_in(line.decode(errors="replace"))]
+            if status := child.wait():
+                raise self._failure(child, status)
         return durations
-
-    def time_left(self) -> float:
-        return self.deadline - time.monotonic()
 
     def _checked(self, flags: dict[str, str]) -> dict[str, str]:
         job, module = self.job, self.description
@@ -79,10 +69,9 @@ class Launcher:
             ours |= {"address": ranks.address} if ranks.address else {}
         chosen = ours | flags | passed_on(job.runtime.runner_flags)
         if lacking := [f"--{name}" for name in chosen if name not in self.known_flags]:
+            is_users_flag = any(name[2:] in flag_values(job.runtime.runner_flags) for name in lacking)
             raise JobFailed(
-                "input"
-                if any(name[2:] in flag_values(job.runtime.runner_flags) for name in lacking)
-                else "unsupported",
+                ErrorKind.INPUT if is_users_flag else ErrorKind.UNSUPPORTED,
                 f"{job.runtime.hlo_runner} has no {', '.join(lacking)}, which this run needs.",
                 "Use a later XLA, or --engine=embedded.",
             )
@@ -105,8 +94,8 @@ class Launcher:
         # Under `bazel run` these point at our runfiles, and the runner must find its own.
         return {name: value for name, value in environment.items() if "RUNFILES" not in name}
 
-    def _failure(self, child: Child, status: int, doing: str) -> XlaBenchError:
-        death, tail = child.cause_of_death(doing), child.log.tail()
+    def _failure(self, child: Child, status: int) -> XlaBenchError:
+        death, tail = child.cause_of_death(), child.log.tail()
         statuses = list(_STATUS.finditer(tail))
         if status != 1 or not statuses or isinstance(death, InputError):
             return death
@@ -114,7 +103,7 @@ class Launcher:
         lacks_gpu = self.job.runtime.backend != "cpu" and re.search(r"platform|visible (GPU )?devices", reason, re.I)
         advice = "Check that the runner was built for this GPU, or use --backend=cpu. " if lacks_gpu else ""
         return JobFailed(
-            _KINDS.get(statuses[-1].group(1), "error"),
-            f"hlo_runner_main failed while {doing}: {reason}",
+            _KINDS.get(statuses[-1].group(1), ErrorKind.ERROR),
+            f"hlo_runner_main failed while {self.watchdog.step}: {reason}",
             f"{advice}The log is {child.log.path}",
         )

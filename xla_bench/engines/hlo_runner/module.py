@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
-from xla_bench.engines.embedded.session import Description, Session, open_session
+from xla_bench.engines.embedded.session import EmbeddedSession, open_session
 from xla_bench.engines.failures import JobFailed
+from xla_bench.engines.protocol import Description
 from xla_bench.jobs.job import Job, JobFiles, Progress, Runtime
+from xla_bench.results.enums import ErrorKind
 from xla_bench.results.model import Notice
 
 _Reply = TypeVar("_Reply")
@@ -18,7 +20,7 @@ _Reply = TypeVar("_Reply")
 @dataclasses.dataclass(frozen=True)
 class Reader:
     description: Description
-    session: Session | None  # None if jaxlib cannot read the module
+    session: EmbeddedSession | None  # None if jaxlib cannot read the module
     failure: JobFailed | None  # and then, why not
 
     @property
@@ -44,7 +46,7 @@ def open_reader(job: Job, files: JobFiles, progress: Progress) -> Iterator[Reade
             session = stack.enter_context(open_session(reading, files, lambda _: progress("reading the module")))
             reader = Reader(session.description, session, None)
         except JobFailed as failure:
-            if failure.kind != "unreadable":
+            if failure.kind != ErrorKind.UNREADABLE:
                 raise
             reader = Reader(_from_header(job), None, failure)
         yield reader

@@ -1,29 +1,38 @@
-"""One job on one runner. The runner compiles, runs and exits, so every step here is a launch of its own."""
+"""One job on hlo_runner_main. The runner compiles, runs and exits, so every step here is a launch of its own.
+
+On a GPU it times each repeat, so one launch gives many samples of `runner_time`. On the host it reports 0, and the only
+clock is the trace of a launch's last repeat: each launch gives one sample of `device_time`.
+"""
 
 import contextlib
 import dataclasses
+import math
+import os
 import shutil
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from types import NoneType
 
-from xla_bench.devices.gpus import Device
 from xla_bench.engines.accelerators import usable_devices
+from xla_bench.engines.arguments import argument_file, describe_arguments
 from xla_bench.engines.environment import cache_warnings, flags_in_force, recorded_environment
 from xla_bench.engines.failures import JobFailed
 from xla_bench.engines.hlo_runner.binary import backend_for, flags_of, identify
 from xla_bench.engines.hlo_runner.choice import staleness
-from xla_bench.engines.hlo_runner.dump import Dump, read_dump
+from xla_bench.engines.hlo_runner.dump import read_dump
 from xla_bench.engines.hlo_runner.flags import ACTED_ON, VALUES_LOG, XSPACE_FLAG, flag_values, flag_words, passed_on
 from xla_bench.engines.hlo_runner.launching import Launcher
 from xla_bench.engines.hlo_runner.module import Reader, literal_files, open_reader
 from xla_bench.engines.hlo_runner.snapshot import as_hlo_proto, write_snapshot
+from xla_bench.engines.protocol import Compilation, ProfiledRuns
+from xla_bench.engines.watchdog import Watchdog
 from xla_bench.jobs.job import Job, JobFiles, Progress
-from xla_bench.results.model import Notice, Setup
-from xla_bench.system.errors import InputError
-from xla_bench.system.files import write_error, write_whole
+from xla_bench.results.enums import ErrorKind
+from xla_bench.results.model import Metric, Notice, Setup
+from xla_bench.system.errors import InputError, XlaBenchError
+from xla_bench.system.files import replacing, write_error, write_whole
+from xla_bench.trace.run_profile import RunProfile, read_run_profile
 
 _INPUT_FORMATS = {
     "hlo": "text",
@@ -31,19 +40,23 @@ _INPUT_FORMATS = {
     "stablehlo": "stablehlo",
     "stablehlo_bytecode": "stablehlo",
 }
-
-
-@dataclasses.dataclass(frozen=True)
-class Launch:
-    durations: list[float]  # of each repeat, as reported; empty if the runner has no clock for this backend
-    xspace: Path | None  # of the last repeat, until the next launch
+_WARM_UP_SHARE = 0.2  # of a launch's repeats, once a first launch has shown how many to ask for
 
 
 class RunnerSession:
-    def __init__(self, launcher: Launcher, reader: Reader, files: JobFiles, scratch: Path, progress: Progress) -> None:
-        self.job, self.launcher, self.description = launcher.job, launcher, reader.description
-        self.dump: Dump | None = None
-        self._reader, self._files, self._scratch, self._progress = reader, files, scratch, progress
+    """A `Session`."""
+
+    is_persistent = False
+
+    def __init__(self, launcher: Launcher, reader: Reader, files: JobFiles, scratch: Path) -> None:
+        self.job, self.files, self.watchdog = launcher.job, files, launcher.watchdog
+        self.description = reader.description
+        self.compilation: Compilation | None = None
+        self.time_metric = "runner_time"
+        # Under a launcher the runner may be no descendant of ours, as in a container.
+        self.cpu_time = None if self.job.runtime.launcher else 0.0
+        self._launcher, self._reader, self._scratch = launcher, reader, scratch
+        self._xspace = scratch / "profile.xplane.pb"  # of the last timed launch's last repeat
         job, program = self.job, self.job.program
         assert job.runtime.hlo_runner
         self._binary = identify(job.runtime.hlo_runner)
@@ -51,14 +64,15 @@ class RunnerSession:
         if program.format == "hlo_proto":
             self._module = scratch / "module.hlo.pb"
             write_whole(self._module, as_hlo_proto(program.data))
-        self._has_run = False
+        self._has_run = self._has_timed = False
         # The runner leaves a dynamic argument's size to its own generator.
         self.warnings = [each for each in self.description.warnings if each.code != "dynamic_shapes"]
         self.warnings += [*cache_warnings(job.runtime), *staleness(job.runtime.hlo_runner)]
 
-    def setup(self) -> Setup:
+    def start(self) -> Setup:
         runtime = self.job.runtime
-        kinds = {"cpu"} if runtime.backend == "cpu" else {gpu.name for gpu in self.gpus()}
+        gpus = usable_devices(runtime)[: self.description.devices]
+        kinds = {"cpu"} if runtime.backend == "cpu" else {gpu.name for gpu in gpus}
         return Setup(
             engine="hlo_runner",
             backend=runtime.backend,
@@ -70,32 +84,27 @@ class RunnerSession:
             environment=recorded_environment(runtime),
             launcher=list(runtime.launcher),
             build=self._binary.label,
-            arguments=None if self.job.compile_only else self._argument_source(),
+            arguments=describe_arguments(self.job, "the runner's "),
         )
 
-    def gpus(self) -> list[Device]:
-        return usable_devices(self.job.runtime)[: self.description.devices]
-
     def compile(self) -> None:
-        old_or_new = {"compile_only": "true"} if "compile_only" in self.launcher.known_flags else {"run": "false"}
-        self._launch(old_or_new, "compiling", dump=True)
+        """A job that runs is compiled by its timed launches."""
+        if self.job.compile_only:
+            self._compile_only()
 
     def load_arguments(self) -> None:
-        arguments, program = self.job.arguments, self.job.program
-        if self._argument_source() not in ("inputs", "recorded"):
+        arguments = self.job.arguments
+        path, label = argument_file(self.job, self._scratch)
+        if path is None:
             self._module_flags |= {"hlo_argument_mode": arguments.mode} if arguments.mode else {}
-            if arguments.seed or "random_seed" in self.launcher.known_flags:
+            if arguments.seed or "random_seed" in self._launcher.known_flags:
                 self._module_flags["random_seed"] = str(arguments.seed)
             if self._reader.session and "while_execution_count" not in flag_values(self.job.runtime.runner_flags):
                 self.warnings += self._reader.exchange("made_up_warnings", list[Notice])
             return
-        path, label = arguments.inputs, str(arguments.inputs)
-        if path is None:
-            path, label = self._scratch / "recorded.npz", f"the arguments recorded in {program.origin}"
-            write_whole(path, program.recorded_arguments or b"")
         optimized = self._optimized_path()
-        self._progress("reading the arguments")
-        places = {"path": str(path.absolute()), "optimized_path": optimized, "folder": str(self._scratch)}
+        self.watchdog.announce("reading the arguments")
+        places = {"path": path, "optimized_path": optimized, "folder": str(self._scratch)}
         dims = self._reader.exchange("write_arguments", list[list[int]], label=label, **places)
         self._module = self._scratch / "snapshot.pb"
         devices = [self._scratch / f"device_{device}.bin" for device in range(self.description.devices)]
@@ -105,94 +114,139 @@ class RunnerSession:
         except OSError as error:
             raise write_error(self._module, error) from None
 
-    def save_outputs(self, path: Path) -> None:
+    def first_run(self) -> dict[str, Metric]:
+        if self.job.dump_outputs:
+            self._save_outputs(self.job.dump_outputs)
+        self._show_values()
+        return {}
+
+    def run(self, count: int) -> list[float]:
+        """Neither the first repeats, which are cold, nor the profiled last one is a sample."""
+        on_host, is_first, self._has_timed = self.job.runtime.backend == "cpu", not self._has_timed, True
+        if on_host and XSPACE_FLAG not in self._launcher.known_flags:
+            raise self._no_clock("This runner is too old to write one.")
+        if self.time_metric == "device_time":
+            self._time(3, profile=True, dump=False)
+            return [self._busy_time()]
+        warm_up = 1 if is_first else math.ceil(_WARM_UP_SHARE * count)
+        count, profile = (1, True) if on_host and is_first else (count, self.job.profile)
+        if durations := self._time(warm_up + count + profile, profile, dump=True):
+            return durations[warm_up : warm_up + count]
+        if not is_first:
+            raise self._no_clock("It did report times in an earlier launch.")
+        self.time_metric = "device_time"
+        return [self._busy_time()] if profile else self.run(1)
+
+    def profile(self, most_runs: int, too_slow: float) -> ProfiledRuns:
+        """The last timed launch has taken the trace already."""
+        trace = self._read_trace()
+        with replacing(self.files.xspace) as path:
+            shutil.move(self._xspace, path)
+        busy = [trace.busy_time] if trace.busy_time and not trace.truncated else []
+        return ProfiledRuns(trace, None if trace.truncated else 1, busy)
+
+    def _read_trace(self) -> RunProfile:
+        if not self._xspace.is_file():
+            raise XlaBenchError("The runner wrote no trace.")
+        return read_run_profile(self._xspace, self.compilation.module if self.compilation else None)
+
+    def _busy_time(self) -> float:
+        try:
+            trace = self._read_trace()
+        except XlaBenchError as error:
+            raise self._no_clock(error.cause) from None
+        if not trace.busy_time or trace.truncated:
+            shows = "only part of the run" if trace.truncated else "no op at work"
+            raise self._no_clock(" ".join([f"It shows {shows}.", *(each.message for each in trace.warnings)]))
+        self.warnings += trace.warnings
+        return trace.busy_time
+
+    def _no_clock(self, detail: str) -> JobFailed:
+        cause = f"hlo_runner_main reported no time, and there is no trace to take one from. {detail}"
+        remedy = f"Use --engine=embedded, which has a clock of its own. The log is {self.files.log}"
+        return JobFailed(ErrorKind.UNSUPPORTED, cause, remedy)
+
+    def _compile_only(self) -> None:
+        old_or_new = {"compile_only": "true"} if "compile_only" in self._launcher.known_flags else {"run": "false"}
+        self._launch(old_or_new, "compiling", dump=True)
+
+    def _save_outputs(self, path: Path) -> None:
         """After a single run, because the runner feeds donated outputs back in."""
         optimized = self._optimized_path()
         with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
             prefix = Path(folder, "output")
             self._launch({"num_repeats": "1", "dump_output_literal_to": f"{prefix}.txt"}, "running for the outputs")
-            self._progress("reading the outputs")
+            self.watchdog.announce("reading the outputs")
             literals = literal_files(prefix, self.description.devices)
             self._reader.exchange(
                 "save_outputs", NoneType, literal_paths=literals, optimized_path=optimized, path=str(path.absolute())
             )
 
-    def show_values(self) -> None:
+    def _show_values(self) -> None:
         """--log_output and --dump_output_literal_to, once for a job and apart from its timing."""
         asked = flag_values(self.job.runtime.runner_flags)
         flags = {name: value for name, value in asked.items() if name in ACTED_ON and name != XSPACE_FLAG}
-        if flags.keys() - {"output_mode"} and not (self._files.folder / VALUES_LOG).exists():
-            self._launch({"num_repeats": "1", **flags}, "writing out the values", log=self._files.folder / VALUES_LOG)
+        if flags.keys() - {"output_mode"} and not (self.files.folder / VALUES_LOG).exists():
+            self._launch({"num_repeats": "1", **flags}, "writing out the values", log=self.files.folder / VALUES_LOG)
 
-    def time(self, repeats: int, profile: bool, dump: bool, doing: str) -> Launch:
-        known = self.launcher.known_flags
-        xspace = self._scratch / "profile.xplane.pb"
-        xspace.unlink(missing_ok=True)
+    def _time(self, repeats: int, profile: bool, dump: bool) -> list[float]:
+        """Each repeat's duration. Empty if the runner has no clock for this backend."""
+        known = self._launcher.known_flags
+        self._xspace.unlink(missing_ok=True)
         wished = {"profile_execution": "true", "output_mode": "not_return_outputs"}
-        wished |= {XSPACE_FLAG: str(xspace)} if profile else {}
+        wished |= {XSPACE_FLAG: str(self._xspace)} if profile else {}
         flags = {"num_repeats": str(repeats)} | {name: value for name, value in wished.items() if name in known}
         # A user's own dump folder stands, and then the figures that ours would give are absent.
         dump = dump and not flag_values(flags_in_force(self.job.runtime)).get("xla_dump_to")
-        durations = self._launch(flags, doing, dump)
+        before = os.times()
+        durations = self._launch(flags, "compiling and running", dump)
+        if self.cpu_time is not None:
+            after = os.times()
+            self.cpu_time += after.children_user + after.children_system - before.children_user - before.children_system
         if any(durations) and (len(durations) != repeats or not all(durations)):
             cause = f"hlo_runner_main reported {sum(map(bool, durations))} durations for {repeats} repeats."
             raise JobFailed(
-                "error", cause, f"Start one runner only, even under --launcher. The log is {self._files.log}"
+                ErrorKind.ERROR, cause, f"Start one runner only, even under --launcher. The log is {self.files.log}"
             )
-        return Launch(durations if any(durations) else [], xspace if xspace.is_file() else None)
+        return durations if any(durations) else []
 
-    def profile_with(self, xla_flag: str, xspace: Path) -> None:
-        """A launch for its trace alone."""
-        runtime = dataclasses.replace(self.job.runtime, xla_flags=(*self.job.runtime.xla_flags, xla_flag))
-        launcher = dataclasses.replace(self.launcher, job=dataclasses.replace(self.job, runtime=runtime))
-        self._progress("profiling again")
-        xspace.parent.mkdir(parents=True, exist_ok=True)
-        flags = {"num_repeats": "3", XSPACE_FLAG: str(xspace)}
-        launcher.launch(self._module, self._module_flags | flags, self._files.folder / "profile.log", "profiling again")
-
-    def _launch(self, flags: dict[str, str], doing: str, dump: bool = False, log: Path | None = None) -> list[float]:
-        self._progress(doing)
+    def _launch(self, flags: dict[str, str], step: str, dump: bool = False, log: Path | None = None) -> list[float]:
+        self.watchdog.announce(step)
         folder = self._scratch / "dump"
         dumping = {"xla_dump_to": str(folder), "xla_dump_as_text": "true", "xla_dump_as_proto": "true"}
-        if dump := dump and self.launcher.known_flags.issuperset(dumping):
+        if dump := dump and self._launcher.known_flags.issuperset(dumping):
             shutil.rmtree(folder, ignore_errors=True)
             flags = flags | dumping
         try:
-            durations = self.launcher.launch(self._module, self._module_flags | flags, log or self._files.log, doing)
+            durations = self._launcher.launch(self._module, self._module_flags | flags, log or self.files.log)
         except JobFailed as failure:
             # If neither parser can read it, jaxlib's complaint is the one that points into the user's file.
             if self._reader.failure and not self._has_run and "pars" in failure.cause.lower():
                 raise self._reader.failure from None
             raise
         self._has_run = True
-        if dump:
-            self.dump = read_dump(folder, self.description.name)
-            if self.dump and self.dump.text:
-                self.dump.text.replace(self._files.optimized_hlo)
+        if dump and (found := read_dump(folder, self.description.name)):
+            self.compilation = Compilation(found.module, found.memory)
+            if found.text:
+                found.text.replace(self.files.optimized_hlo)
         return durations
 
     def _optimized_path(self) -> str | None:
         """Only the runner's own compiler knows how it splits each array over the devices."""
         if self.description.replicas > 1 and self.description.partitions > 1:
             cause = "hlo_runner_main does not say which device is which when there are both replicas and partitions."
-            raise JobFailed("unsupported", cause, "For real arguments or saved outputs, use --engine=embedded.")
+            raise JobFailed(ErrorKind.UNSUPPORTED, cause, "For real arguments or saved outputs, use --engine=embedded.")
         if not self._reader.is_split_by_compiler:
             return None
-        if self.dump is None:
-            self.compile()
-        if self.dump is None:
+        if self.compilation is None:
+            self._compile_only()
+        if self.compilation is None:
             cause = "hlo_runner_main dumped no optimized module, so it is unknown how it splits the arrays."
-            raise JobFailed("unsupported", cause, "Leave out any flag that limits dumps, or use --engine=embedded.")
-        write_whole(self._scratch / "optimized.pb", self.dump.module)
+            raise JobFailed(
+                ErrorKind.UNSUPPORTED, cause, "Leave out any flag that limits dumps, or use --engine=embedded."
+            )
+        write_whole(self._scratch / "optimized.pb", self.compilation.module)
         return str(self._scratch / "optimized.pb")
-
-    def _argument_source(self) -> str:
-        arguments = self.job.arguments
-        if arguments.inputs:
-            return "inputs"
-        if self.job.program.recorded_arguments and arguments.mode is None:
-            return "recorded"
-        return f"the runner's {arguments.made_up_mode}, seed {arguments.seed}"
 
 
 def _refuse_what_needs_jax(job: Job) -> None:
@@ -215,17 +269,17 @@ def _refuse_what_needs_jax(job: Job) -> None:
 
 @contextlib.contextmanager
 def open_runner(job: Job, files: JobFiles, progress: Progress) -> Iterator[RunnerSession]:
-    runner, deadline = job.runtime.hlo_runner, time.monotonic() + job.timeout
+    runner, watchdog = job.runtime.hlo_runner, Watchdog(job.timeout, progress)
     if runner is None:
         raise InputError("the hlo_runner engine was given no runner.", "Name one with --hlo_runner=PATH.")
     backend = backend_for(identify(runner), job.runtime.backend)
     job = dataclasses.replace(job, runtime=dataclasses.replace(job.runtime, backend=backend))
     _refuse_what_needs_jax(job)
     progress("asking the runner for its flags")
-    known_flags = flags_of(runner, job.runtime, deadline)
+    known_flags = flags_of(runner, job.runtime, watchdog)
     with (
         open_reader(job, files, progress) as reader,
         tempfile.TemporaryDirectory(prefix=".scratch-", dir=files.folder, ignore_cleanup_errors=True) as scratch,
     ):
-        launcher = Launcher(job, reader.description, known_flags, deadline)
-        yield RunnerSession(launcher, reader, files, Path(scratch), progress)
+        launcher = Launcher(job, reader.description, known_flags, watchdog)
+        yield RunnerSession(launcher, reader, files, Path(scratch))

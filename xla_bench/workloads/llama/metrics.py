@@ -5,9 +5,7 @@ from pathlib import Path
 import msgspec
 
 from xla_bench.devices.device_specs import find_spec
-from xla_bench.measure.measurement import exact_metric
-from xla_bench.results.metrics import MAIN_TIMES
-from xla_bench.results.model import Benchmark, Cell, Column, Metric, Notice, Table
+from xla_bench.results.model import Benchmark, Cell, Column, Metric, Notice, Table, metrics_of
 from xla_bench.system.units import format_quantity
 from xla_bench.workloads.llama.cases import Case
 from xla_bench.workloads.llama.footprint import footprint, largest_that_fits, needed_bytes, useful_flops
@@ -26,11 +24,11 @@ def with_llama_metrics(case: Case, hardware: Hardware, benchmark: Benchmark, res
     size = footprint(case)
     metrics, tables = dict(benchmark.metrics), dict(benchmark.tables)
     findings, warnings = list(benchmark.findings), list(benchmark.warnings)
-    if time := step_time(benchmark):
+    if time := benchmark.main_time():
         metrics |= {"time_to_first_token": time} if case.phase == "prefill" else {}
         metrics |= token_rates(case.tokens, case.devices, time)
         tables["efficiency"] = _efficiency(case, hardware, time.value)
-    metrics |= {"weight_bytes": exact_metric(size.weights, "B"), "cache_bytes": exact_metric(size.cache, "B")}
+    metrics |= metrics_of(weight_bytes=size.weights, cache_bytes=size.cache)
     if benchmark.ops and benchmark.profiled_runs:
         hlo = (result_folder / benchmark.artifacts["optimized_hlo"]).read_text("utf-8")
         tables["parts"] = parts_table(benchmark.ops, benchmark.profiled_runs * case.devices, hlo)
@@ -48,10 +46,6 @@ def with_llama_metrics(case: Case, hardware: Hardware, benchmark: Benchmark, res
     return msgspec.structs.replace(
         benchmark, setup=setup, metrics=metrics, tables=tables, findings=findings, warnings=warnings
     )
-
-
-def step_time(benchmark: Benchmark) -> Metric | None:
-    return next((benchmark.metrics[name] for name in MAIN_TIMES if name in benchmark.metrics), None)
 
 
 def token_rates(tokens: int, devices: int, time: Metric) -> dict[str, Metric]:

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from xla_bench.jobs.job import Job
 from xla_bench.results.model import Benchmark, Cell, Column, Metric, Notice, Table
 from xla_bench.workloads.llama.cases import Case, LlamaPlan
-from xla_bench.workloads.llama.metrics import step_time, token_rates
+from xla_bench.workloads.llama.metrics import token_rates
 from xla_bench.workloads.llama.mix import Mix, chat_mix
 
 COLUMNS = [
@@ -61,7 +61,7 @@ def _offline(case: Case, mix: Mix, prefills: Mapping[int, Benchmark | None], dec
     params = {**decode.params, "mix": mix.name, "prompts": "+".join(map(str, sorted(prefills)))}
     work = schedule(mix, sorted(prefills), case.batch)
     steps = [(work.decode_steps, decode), *((count, prefills[length]) for length, count in work.prefills.items())]
-    timed = [(count, time) for count, each in steps if each and each.status == "ok" and (time := step_time(each))]
+    timed = [(count, time) for count, each in steps if each and each.status == "ok" and (time := each.main_time())]
     identity = Job(dataclasses.replace(case.job().program, name=name), params=params).id
     if len(timed) < len(steps):
         reason = "a step that it is derived from was not measured."

@@ -1,0 +1,29 @@
+"""Where a job's arguments come from."""
+
+from pathlib import Path
+
+from xla_bench.jobs.job import Job
+from xla_bench.system.files import write_whole
+
+
+def real_argument_source(job: Job) -> str | None:
+    """None if the engine generates the arguments."""
+    if job.arguments.provider:
+        return "model"
+    if job.arguments.inputs:
+        return "inputs"
+    return "recorded" if job.program.recorded_arguments and job.arguments.mode is None else None
+
+
+def describe_arguments(job: Job, generator: str = "") -> str | None:
+    generated = f"{generator}{job.arguments.made_up_mode}, seed {job.arguments.seed}"
+    return None if job.compile_only else real_argument_source(job) or generated
+
+
+def argument_file(job: Job, scratch: Path) -> tuple[str | None, str]:
+    """The .npz file with the job's real arguments, if there is one, and what errors call it."""
+    if real_argument_source(job) == "recorded":
+        write_whole(scratch / "recorded.npz", job.program.recorded_arguments or b"")
+        return str(scratch / "recorded.npz"), f"the arguments recorded in {job.program.origin}"
+    inputs = job.arguments.inputs
+    return str(inputs.absolute()) if inputs else None, str(inputs)
