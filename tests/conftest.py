@@ -31,6 +31,18 @@ def xla_bench(tmp_path):
 
 
 @pytest.fixture(scope="session")
+def browser():
+    """One headless Chromium for all the tests. It resolves no host name."""
+    from playwright.sync_api import sync_playwright
+
+    program = support.require_program("chromium", "chromium")
+    with sync_playwright() as playwright:
+        flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        with playwright.chromium.launch(executable_path=program, args=flags) as chromium:
+            yield chromium
+
+
+@pytest.fixture(scope="session")
 def corpus():
     if not support.CORPUS.is_dir():
         pytest.skip(f"the corpus of real modules and traces is not at {support.CORPUS}; set XLA_BENCH_CORPUS")

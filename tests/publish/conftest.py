@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from tests.publish.servers import TOKEN, Chat, GitHub
-from tests.reports.browser import browser, visit  # noqa: F401
+from tests.reports.browser import visit  # noqa: F401
 from tests.support import require_program
 
 

@@ -44,7 +44,7 @@ def test_a_run_is_added_once_and_earlier_runs_stay_as_they_are(xla_bench, tmp_pa
     xla_bench("publish", with_artifacts(tmp_path / "second", 1), "--site=site", "--artifacts=false")
     assert snapshot(run).items() <= before.items()
     assert len(list(tmp_path.glob("site/runs/*/artifacts"))) == 1
-    assert len(list(tmp_path.glob("site/assets/plotly*"))) == 1
+    assert len(list(tmp_path.glob("site/assets/plot-*"))) == 1
     assert sum(map(len, snapshot(max(tmp_path.glob("site/runs/*"))).values())) < 20_000
 
 

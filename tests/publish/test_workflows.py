@@ -15,7 +15,7 @@ from tests.support import ROOT, require_program
 from tests.toolchain import miniature
 from tests.toolchain.hosts import own_folders
 from xla_bench.results.store import load_result
-from xla_bench.trace.timeline import read_timeline
+from xla_bench.trace.load import load_trace
 
 
 def test_the_workflows_and_their_use_of_the_action_are_clean_under_actionlint(tmp_path):
@@ -86,7 +86,7 @@ def test_the_cuda_workflow_builds_the_runner_and_uploads_its_xspace(tmp_path, ac
         variables = actions(None) | own_folders(tmp_path / "own") | bazel.environment
         job = run_workflow("cuda_runner.yml", new_job(miniature.create(tmp_path / "xla", bazel.version), variables))
     assert not job.failed, job.log
-    assert read_timeline(job.uploads["xspace"]).event_count > 0
+    assert load_trace([job.uploads["xspace"]]).devices
     assert load_result(job.workspace / "out").benchmarks[0].setup.engine == "hlo_runner"
 
 

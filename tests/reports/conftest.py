@@ -1,1 +1,1 @@
-from tests.reports.browser import browser, visit  # noqa: F401
+from tests.reports.browser import visit  # noqa: F401

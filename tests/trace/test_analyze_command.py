@@ -15,7 +15,6 @@ from tests.trace.reading import micros, only_benchmark, rows
 from tests.trace.xspaces import Space, field
 from xla_bench.api.analyze import analyze
 from xla_bench.system.errors import InputError
-from xla_bench.trace.timeline import read_timeline
 
 TABLES = {"ops", "kernels", "categories", "modules", "scopes", "sources", "devices", "runs", "steps", "host_events"}
 TABLES |= {"phases", "idle", "time_split", "gaps", "copies", "collectives", "memory", "roofline", "xla_stats"}
@@ -171,12 +170,3 @@ def test_perfetto_gets_every_event_on_tracks_where_they_nest(xla_bench, tmp_path
         ("GPU:0", f"{COMPUTE} (2)"): [("overlaps", 5, 10)],
         ("host t", "python"): [("launch", 0, 1)],
     }
-
-
-def test_a_timeline_is_whole_when_it_fits_and_bounded_when_it_does_not(trace):
-    whole = read_timeline(trace)
-    assert [span.count for lane in whole.lanes for span in lane.spans] == [1] * 20
-    small = read_timeline(trace, max_spans=4, max_lanes=2)
-    assert [lane.name for lane in small.lanes] == [f"GPU:0 {COMPUTE}", f"GPU:1 {COMPUTE}"]
-    assert [(span.name, span.count) for span in small.lanes[0].spans] == [("gemm.1", 3)] * 2
-    assert (small.omitted_lanes, small.event_count) == (4, 20)

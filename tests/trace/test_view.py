@@ -38,15 +38,11 @@ def viewing(tmp_path):
     return start
 
 
-def test_chromium_finds_the_modules_op_in_the_newest_result(viewing, xla_bench, tmp_path):
-    from playwright.sync_api import sync_playwright
-
-    chromium = support.require_program("chromium", "chromium")
+def test_chromium_finds_the_modules_op_in_the_newest_result(viewing, xla_bench, tmp_path, browser):
     (tmp_path / "root.hlo").write_text("ENTRY main { x = f32[900,900] parameter(0)  ROOT r = f32[900,900] sqrt(x) }")
     result = json.loads(xla_bench("run", "root.hlo", "--num_repeats=2", "--format=json").stdout)
     op = result["benchmarks"][0]["ops"][0]["name"]
-    with viewing() as (address, server), sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1400, "height": 900})
+    with viewing() as (address, server), browser.new_page(viewport={"width": 1400, "height": 900}) as page:
         page.set_default_timeout(120_000)
         page.route(lambda url: urllib.parse.urlsplit(url).hostname != "127.0.0.1", lambda route: route.abort())
         page.goto(address)

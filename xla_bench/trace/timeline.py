@@ -1,71 +1,80 @@
-"""A timeline small enough to draw on a page."""
+"""A trace's lanes of events, few enough for a page. Times are picoseconds from the start of the profile."""
 
 import dataclasses
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
 
-from xla_bench.trace.arrays import changes, groups
-from xla_bench.trace.load import load_trace
-from xla_bench.trace.model import PS_PER_SECOND, Events, Role, Trace
+from xla_bench.trace.arrays import Ints, changes, groups
+from xla_bench.trace.idle import HostWork, idle_intervals
+from xla_bench.trace.model import Activity, Role, Trace
 
-
-@dataclasses.dataclass(frozen=True)
-class Span:
-    start: float
-    end: float
-    name: str
-    category: str
-    count: int  # above 1: neighbours that were merged, under the name of the longest
+_MIN_EVENTS_IN_A_LANE = 8
 
 
 @dataclasses.dataclass(frozen=True)
 class Lane:
+    """A stream or a thread of a device, or what the host did while the device was idle. Ordered by start."""
+
     name: str
-    spans: list[Span]
+    is_host: bool
+    labels: Sequence[Activity | HostWork]
+    start: Ints
+    end: Ints
+    label: Ints
+    count: Ints  # above 1 for neighbours that were merged, whose label is only the first one's
 
 
 @dataclasses.dataclass(frozen=True)
 class Timeline:
-    start: float
-    end: float
     lanes: list[Lane]
-    event_count: int
+    event_count: int  # of the devices, before any is merged or left out
     omitted_lanes: int
 
 
-def read_timeline(xspace: Path, max_spans: int = 2000, max_lanes: int = 16) -> Timeline:
+def build_timeline(trace: Trace, max_events: int, max_lanes: int = 16) -> Timeline:
     """The busiest streams or threads of the devices. Loops and calls are left out, so that their bodies show."""
-    trace = load_trace([xspace])
-    lanes: list[tuple[str, Events]] = []
-    for device in trace.devices:
-        events = device.events.take(trace.roles[device.events.activity] != Role.CONTROL)
-        for number, (lane, rows) in enumerate(groups(events.lane), 1):
-            label = f"thread {number}" if device.backend == "cpu" else device.lanes[lane]
-            lanes.append((f"{device.name} {label}", events.take(rows)))
-    if not lanes:
-        return Timeline(0.0, 0.0, [], 0, 0)
-    busiest = sorted(range(len(lanes)), key=lambda index: -int(lanes[index][1].duration.sum()))[:max_lanes]
-    shown = [lanes[index] for index in sorted(busiest)]
-    start = min(int(events.start[0]) for _, events in shown)
-    end = max(int(events.end.max()) for _, events in shown)
-    fits = sum(len(events) for _, events in shown) <= max_spans
-    room = max_spans if fits else max(max_spans // len(shown), 1)
+    by_device = [_device_lanes(trace, index) for index in range(len(trace.devices))]
+    everything = [lane for own in by_device for lane in own]
+    busiest = sorted(everything, key=lambda lane: -int((lane.end - lane.start).sum()))[:max_lanes]
+    lanes = []
+    for device, own, idle in zip(trace.devices, by_device, idle_intervals(trace), strict=True):
+        lanes += (shown := [lane for lane in own if any(lane is other for other in busiest)])
+        if shown and len(idle.start):
+            lanes.append(
+                _lane(f"host, while {device.name} is idle", True, idle.labels, idle.start, idle.end, idle.label)
+            )
+    share = max_events / max(sum(len(lane.start) for lane in lanes), 1)
     return Timeline(
-        start=start / PS_PER_SECOND,
-        end=end / PS_PER_SECOND,
-        lanes=[Lane(name, _spans(trace, events, room, start, end)) for name, events in shown],
-        event_count=sum(len(events) for _, events in lanes),
-        omitted_lanes=len(lanes) - len(shown),
+        lanes=[_merged(lane, max(round(share * len(lane.start)), _MIN_EVENTS_IN_A_LANE)) for lane in lanes],
+        event_count=sum(len(lane.start) for lane in everything),
+        omitted_lanes=len(everything) - len(busiest),
     )
 
 
-def _spans(trace: Trace, events: Events, room: int, start: int, end: int) -> list[Span]:
-    # With too many to draw, those that start in the same slice of the timeline become one.
-    slices = np.arange(len(events)) if len(events) <= room else (events.start - start) // ((end - start) // room + 1)
-    spans = []
-    for rows in np.split(np.arange(len(events)), np.flatnonzero(changes(slices))[1:]):
-        activity = trace.activities[events.activity[rows[events.duration[rows].argmax()]]]
-        first, last = int(events.start[rows[0]]) / PS_PER_SECOND, int(events.end[rows].max()) / PS_PER_SECOND
-        spans.append(Span(first, last, activity.name, activity.category, len(rows)))
-    return spans
+def _device_lanes(trace: Trace, index: int) -> list[Lane]:
+    device = trace.devices[index]
+    events = device.events.take(trace.roles[device.events.activity] != Role.CONTROL)
+    lanes = []
+    for number, (lane, rows) in enumerate(groups(events.lane), 1):
+        name = f"{device.name} {f'thread {number}' if device.backend == 'cpu' else device.lanes[lane]}"
+        lanes.append(_lane(name, False, trace.activities, events.start[rows], events.end[rows], events.activity[rows]))
+    return lanes
+
+
+def _lane(name: str, is_host: bool, labels: Sequence[Activity | HostWork], start: Ints, end: Ints, label: Ints) -> Lane:
+    return Lane(name, is_host, labels, start, end, label, np.ones(len(start), np.int64))
+
+
+def _merged(lane: Lane, room: int) -> Lane:
+    """The first events stay single, so that some steps are whole, and so do the longest. Neighbours share the rest."""
+    if len(lane.start) <= room:
+        return lane
+    part = room // 6
+    single = np.arange(len(lane.start)) < room // 2 - 1
+    single[np.argpartition(lane.end - lane.start, -part)[-part:]] = True
+    opens = single | changes((lane.start - lane.start[0]) // ((lane.start[-1] - lane.start[0]) // part + 1))
+    opens[1:] |= single[:-1]
+    firsts = np.flatnonzero(opens)
+    end, count = np.maximum.reduceat(lane.end, firsts), np.add.reduceat(lane.count, firsts)
+    return dataclasses.replace(lane, start=lane.start[firsts], end=end, label=lane.label[firsts], count=count)

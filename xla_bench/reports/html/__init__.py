@@ -1,1 +1,1 @@
-"""Pages. Tables and text are written here; charts are drawn in the browser by Plotly, from data in the page."""
+"""Pages. Tables and text are written here; charts are drawn in the browser, from data in the page."""

@@ -1,9 +1,10 @@
 """What every page shares: templates that escape all text, and the styles and scripts."""
 
+import base64
 import dataclasses
 import functools
+import gzip
 import hashlib
-import importlib.util
 import re
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,6 @@ import markupsafe
 import msgspec
 
 from xla_bench.reports.document import cell_text, filled_columns
-from xla_bench.system.errors import XlaBenchError
 from xla_bench.system.files import write_whole
 from xla_bench.system.text import printable
 from xla_bench.system.units import format_bytes, format_change, format_quantity
@@ -21,7 +21,6 @@ from xla_bench.version import VERSION
 
 _SYMBOLS = {"good": "✓", "warning": "?", "error": "✕"}
 ASSETS_FOLDER = "assets"
-PLOTLY = "plotly.js"
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _STATIC = Path(__file__).parent / "static"
@@ -32,14 +31,13 @@ class SharedAssets:
     """Styles and scripts as files of a site. Each is named by its content, so that old pages keep theirs."""
 
     site: Path
-    way_up: str  # from the page to the site's top
+    path_to_site: str  # from the page
 
     def link(self, name: str) -> str:
-        stem, _, suffix = name.rpartition(".")
-        relative = f"{ASSETS_FOLDER}/{stem}-{_asset_digest(name)}.{suffix}"
+        relative = f"{ASSETS_FOLDER}/{Path(name).stem}-{_asset_digest(name)}{Path(name).suffix}"
         if not (self.site / relative).exists():
             write_whole(self.site / relative, _asset(name))
-        return self.way_up + relative
+        return self.path_to_site + relative
 
 
 def render_page(template: str, assets: SharedAssets | None, **values: Any) -> str:
@@ -58,6 +56,11 @@ def render_page(template: str, assets: SharedAssets | None, **values: Any) -> st
 def script_json(value: object) -> markupsafe.Markup:
     """JSON that cannot end the script element that holds it."""
     return markupsafe.Markup(msgspec.json.encode(value).decode().replace("<", "\\u003c"))
+
+
+def packed(text: str) -> str:
+    """Gzipped and in base64, for the page's script to unpack."""
+    return base64.b64encode(gzip.compress(text.encode(), compresslevel=6, mtime=0)).decode()
 
 
 def web_link(url: str | None) -> str | None:
@@ -84,17 +87,14 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.globals |= {
-        "version": VERSION,
-        "symbols": _SYMBOLS,
-        "plotly": PLOTLY,
-    }
+    environment.globals |= {"version": VERSION, "symbols": _SYMBOLS}
     environment.filters |= {
         "breakable": breakable,
         "bytes": format_bytes,
         "cell_text": cell_text,
         "filled_columns": filled_columns,
         "kind": lambda block: type(block).__name__,
+        "packed": packed,
         "percent": format_change,
         "quantity": format_quantity,
         "script_json": script_json,
@@ -106,13 +106,7 @@ def _environment() -> jinja2.Environment:
 
 @functools.cache
 def _asset(name: str) -> str:
-    if name != PLOTLY:
-        return (_STATIC / name).read_text(encoding="utf-8")
-    # Only the script that the package ships is needed, and importing it is slow.
-    package = importlib.util.find_spec("plotly")
-    if package is None or package.origin is None:
-        raise XlaBenchError("pages need the package plotly.", "Install it: pip install plotly")
-    return (Path(package.origin).parent / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
+    return (_STATIC / name).read_text(encoding="utf-8")
 
 
 @functools.cache

@@ -1,9 +1,6 @@
 """The page of one run, trace or comparison."""
 
-import base64
-import collections
 import dataclasses
-import gzip
 import shlex
 from pathlib import Path
 from typing import Any
@@ -13,26 +10,41 @@ import markupsafe
 from xla_bench.history.entry import Origin
 from xla_bench.reports.comparison import comparison_summary, difference_table, explanation, notice_paragraph
 from xla_bench.reports.document import Document, Facts
-from xla_bench.reports.html.page import SharedAssets, render_page
-from xla_bench.reports.html.profile import profile_charts
+from xla_bench.reports.html.ops import OpIndex
+from xla_bench.reports.html.page import SharedAssets, packed, render_page
+from xla_bench.reports.html.profile import ProfileView, profile_view, read_artifacts, unread_artifacts
 from xla_bench.reports.html.samples import has_samples, sample_chart
 from xla_bench.reports.html.verdicts import verdict_rows
 from xla_bench.reports.result import benchmark_document, for_people, ranking_table
-from xla_bench.results.comparison import Comparison
+from xla_bench.results.enums import Kind, Status, Verdict
 from xla_bench.results.metrics import MAIN_TIMES
 from xla_bench.results.model import Benchmark, Metric, Table
 from xla_bench.system.units import format_seconds
-from xla_bench.verdicts.outcome import Outcome, outcome_of, overall_verdict, worst_first
+from xla_bench.verdicts.outcome import Outcome, by_benchmark, outcome_of, overall_verdict
 from xla_bench.verdicts.subject import Subject
 
-# A page's size is shared out among its benchmarks, so that a large suite's page still opens at once.
-_ROWS_IN_ALL, _LEAST_ROWS = 2_000, 15
-_POINTS_IN_ALL, _LEAST_POINTS, _MOST_POINTS = 10_000, 100, 1_500
+# A page's size is divided among its benchmarks, so that a large suite's page still opens at once.
+_TOTAL_ROWS, _MIN_ROWS = 2_000, 15
+_TOTAL_POINTS, _MIN_POINTS, _MAX_POINTS = 10_000, 100, 1_500
+_MAX_TRACES = 20  # reading traces is the slow part
 _OPEN_SECTIONS = 3
 _DIFF_LINES = 1_000
 _PACK_ABOVE_BYTES = 30_000
 _TILES = ("tokens_per_second", *MAIN_TIMES, "compile_time", "peak_memory", "planned_memory", "kernel_count")
 _MAX_TILES = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class ProfileBudget:
+    """How much of its benchmarks' profiles one page holds."""
+
+    ops: int
+    events: int
+    hlo_characters: int
+
+
+_FILE_BUDGET = ProfileBudget(ops=20_000, events=400_000, hlo_characters=8_000_000)
+_SITE_BUDGET = ProfileBudget(ops=2_000, events=30_000, hlo_characters=400_000)  # a site keeps a page for every run
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,36 +56,37 @@ class Section:
     verdict: str | None
     is_open: bool
     why: Document
+    ops: OpIndex
+    profile: ProfileView | None
     tiles: dict[str, Metric] = dataclasses.field(default_factory=dict)
     facts: Document = dataclasses.field(default_factory=list)
     tables: list[Table] = dataclasses.field(default_factory=list)
     sample_charts: list[dict[str, Any]] = dataclasses.field(default_factory=list)
-    profile_charts: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     benchmark: Benchmark | None = None
 
 
 def render_html(subject: Subject, top: int | None = None) -> str:
     """One file that needs no other. `top` is the rows of a table: 0 for all, None for what keeps the page quick."""
-    values = _values(subject, top)
+    values = _values(subject, top, _FILE_BUDGET)
     return render_page("report.html", None, body=_body(values, None), packed=None, **values)
 
 
 def render_site_report(subject: Subject, site: Path, origin: Origin) -> str:
     """The page in a run's folder of the site. It shares the site's scripts, and is gzipped within if it is large."""
-    values = _values(subject, None)
+    values = _values(subject, None, _SITE_BUDGET)
     body = _body(values, origin)
-    packed = base64.b64encode(gzip.compress(body.encode(), mtime=0)).decode() if len(body) > _PACK_ABOVE_BYTES else None
-    return render_page("report.html", SharedAssets(site, "../../"), body=body, packed=packed, **values)
+    packed_body = packed(body) if len(body) > _PACK_ABOVE_BYTES else None
+    return render_page("report.html", SharedAssets(site, "../../"), body=body, packed=packed_body, **values)
 
 
 def _body(values: dict[str, Any], origin: Origin | None) -> markupsafe.Markup:
     return markupsafe.Markup(render_page("report_body.html", None, origin=origin, **values))
 
 
-def _values(subject: Subject, top: int | None) -> dict[str, Any]:
+def _values(subject: Subject, top: int | None, budget: ProfileBudget) -> dict[str, Any]:
     result, comparisons = subject.result, subject.comparisons
     outcome = outcome_of(subject)
-    sections = _sections(subject, outcome, top)
+    sections = _sections(subject, outcome, top, budget)
     main_rows, other_rows = verdict_rows(comparisons.comparisons if comparisons else [])
     commands = [record.command for record in (result, comparisons) if record and record.command]
     return {
@@ -88,8 +101,11 @@ def _values(subject: Subject, top: int | None) -> dict[str, Any]:
         "differences": difference_table(comparisons.differences) if comparisons and comparisons.differences else None,
         "ranking": ranking_table(result) if result and len(result.benchmarks) > 1 else None,
         "sections": sections,
+        "sections_by_id": {section.id: section for section in sections},
         "anchors": {section.id: section.anchor for section in sections},
-        "has_charts": any(section.sample_charts or section.profile_charts for section in sections),
+        "has_charts": any(
+            section.sample_charts or (section.profile and section.profile.figures) for section in sections
+        ),
         "commands": [shlex.join(command) for command in dict.fromkeys(map(tuple, commands))],
     }
 
@@ -99,11 +115,11 @@ def _lead(subject: Subject, outcome: Outcome) -> str | None:
     if subject.comparisons or outcome.tone != "good" or len(subject.benchmarks) != 1:
         return None
     (benchmark,) = subject.benchmarks
-    time = next((benchmark.metrics[name] for name in MAIN_TIMES if name in benchmark.metrics), None)
+    time = benchmark.main_time()
     if time is None:
-        return "The trace shows no device at work" if benchmark.kind == "analyze" else None
+        return "The trace shows no device at work" if benchmark.kind == Kind.ANALYZE else None
     seconds, devices = format_seconds(time.value), benchmark.setup.device_count or 1
-    if benchmark.kind != "analyze":
+    if benchmark.kind != Kind.ANALYZE:
         return f"{benchmark.id} takes {seconds}"
     return (
         f"The {devices} devices were busy for {seconds} on average"
@@ -112,11 +128,9 @@ def _lead(subject: Subject, outcome: Outcome) -> str | None:
     )
 
 
-def _sections(subject: Subject, outcome: Outcome, top: int | None) -> list[Section]:
+def _sections(subject: Subject, outcome: Outcome, top: int | None, budget: ProfileBudget) -> list[Section]:
     """Those with a problem come first."""
-    rows: dict[str, list[Comparison]] = collections.defaultdict(list)
-    for row in worst_first(subject.comparisons.comparisons if subject.comparisons else []):
-        rows[row.id].append(row)
+    rows = by_benchmark(subject.comparisons.comparisons if subject.comparisons else [])
     heads = {benchmark.id: benchmark for benchmark in subject.benchmarks}
     readable = {benchmark.id: benchmark for benchmark in for_people(subject).benchmarks}
     bases = {benchmark.id: benchmark for benchmark in (subject.base.benchmarks if subject.base else [])}
@@ -124,27 +138,34 @@ def _sections(subject: Subject, outcome: Outcome, top: int | None) -> list[Secti
         bases = dict(zip(heads, bases.values(), strict=True))
     troubled = [problem.id for problem in outcome.problems]
     ids = list(dict.fromkeys([*troubled, *heads, *rows]))
-    share = max(len(ids), 1)
-    top = max(_ROWS_IN_ALL // share, _LEAST_ROWS) if top is None else top
-    points = min(max(_POINTS_IN_ALL // share, _LEAST_POINTS), _MOST_POINTS)
-    profiles = profile_charts([heads[id] for id in ids if id in heads], subject.folder)
+    count = max(len(ids), 1)
+    top = max(_TOTAL_ROWS // count, _MIN_ROWS) if top is None else top
+    max_ops = max(budget.ops // count, top) if top else None
+    points = min(max(_TOTAL_POINTS // count, _MIN_POINTS), _MAX_POINTS)
+    traced = [id for id in ids if id in heads and (heads[id].ops or "xspace" in heads[id].artifacts)]
+    unread, readers = set(traced[_MAX_TRACES:]), len(traced[:_MAX_TRACES]) or 1
     sections = []
     for place, id in enumerate(ids):
-        head = heads.get(id)
-        said_below = head is not None and head.status != "ok"
+        head, own_rows = heads.get(id), rows.get(id, [])
+        error_shown_below = head is not None and head.status != Status.OK
+        ops = OpIndex(f"b{place}", head, bases.get(id), [op for row in own_rows for op in row.ops], max_ops)
+        artifacts = unread_artifacts(head) if id in unread else read_artifacts(ops, subject.folder, subject.base_folder)
+        sentences = [problem.detail for problem in outcome.problems if problem.id == id]
+        sentences += [note for note in outcome.notes if note.startswith(f"{id}: ")]
+        named = ops.mentioned_in([*sentences, *(finding.message for finding in (head.findings if head else []))])
+        explained = [row for row in own_rows if not (error_shown_below and row.verdict == Verdict.FAILED)]
         section = Section(
             id=id,
-            anchor=f"b{place}",
-            verdict=overall_verdict(head, rows[id]),
+            anchor=ops.anchor,
+            verdict=overall_verdict(head, own_rows),
             is_open=len(ids) <= _OPEN_SECTIONS or (place < _OPEN_SECTIONS and (id in troubled or place == 0)),
-            why=explanation([row for row in rows[id] if not (said_below and row.verdict == "failed")], _DIFF_LINES),
+            why=explanation(explained, _DIFF_LINES),
+            ops=ops,
+            profile=profile_view(ops, artifacts, named, budget.events // readers, budget.hlo_characters // readers),
+            sample_charts=_sample_charts(head, bases.get(id), points) if head else [],
         )
-        if head:
-            section = _with_figures(section, readable[id], top)
-            charts = _sample_charts(head, bases.get(id), points)
-            section = dataclasses.replace(section, sample_charts=charts, profile_charts=profiles.get(id, []))
         if head or section.why:
-            sections.append(section)
+            sections.append(_with_figures(section, readable[id], top) if head else section)
     return sections
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from xla_bench.results.model import Metric
 
-_FEWEST_BINS, _MOST_BINS = 8, 40
+_MIN_BINS, _MAX_BINS = 8, 40
 _MIN_SAMPLES = 2
 # Beyond this many interquartile ranges, a few samples would flatten all the others.
 _FENCE = 6
@@ -17,13 +17,13 @@ def has_samples(metric: Metric) -> bool:
 
 
 def sample_chart(name: str, sides: dict[str, Metric], max_points: int) -> dict[str, Any]:
-    """The histogram counts every sample; the dots are an even selection. Samples off the scale sit on its edge."""
+    """The histogram counts every sample; the dots are evenly subsampled. Samples off the scale sit on its edge."""
     pooled = {side: np.concatenate([np.array(part, float) for part in sides[side].samples]) for side in sides}
     limits = [_limits(samples) for samples in pooled.values()]
     low, high = min(low for low, _ in limits), max(high for _, high in limits)
     margin = 1e-3 * abs(high) or 1.0 if high - low <= 1e-4 * abs(high) else 0.0
     bins = round(len(pooled) * 2 * len(pooled["head"]) ** 0.5)
-    edges = np.linspace(low - margin, high + margin, min(max(bins, _FEWEST_BINS), _MOST_BINS) + 1)
+    edges = np.linspace(low - margin, high + margin, min(max(bins, _MIN_BINS), _MAX_BINS) + 1)
     drawn = []
     for side, samples in pooled.items():
         shown = np.unique(np.linspace(0, len(samples) - 1, min(len(samples), max_points)).round().astype(int))

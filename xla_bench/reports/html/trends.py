@@ -12,17 +12,16 @@ import numpy as np
 
 from xla_bench.history.entry import Entry, Track
 from xla_bench.history.series import BenchmarkHistory, Change, Series, by_benchmark, by_track
+from xla_bench.history.status import BenchmarkStatus, history_outcome, status_of
 from xla_bench.reports.html.page import SharedAssets, render_page, short_time, web_link
+from xla_bench.results.enums import is_failure
 from xla_bench.results.metrics import MAIN_TIMES
 from xla_bench.system.units import format_change, format_quantity
-from xla_bench.verdicts.outcome import Outcome
 
 DATA_FOLDER = "data"
-RECENT_RUNS = 10
-MIN_RUNS_TO_JUDGE = 10
 
 _SPARK_POINTS, _SPARK_WIDTH, _SPARK_HEIGHT = 40, 64, 20
-_SPARK_LEAST_SPAN = 0.2  # of the value, so that quiet noise looks flat
+_SPARK_MIN_SPAN = 0.2  # of the value, so that quiet noise looks flat
 _CHANGES_LISTED = 100
 _FIRST_METRICS = (*MAIN_TIMES, "tokens_per_second", "planned_memory")
 
@@ -50,12 +49,10 @@ class Row:
     key: str
     id: str
     target: str | None  # only where the id alone does not tell
-    status: str  # in the track's newest run; "gone" if it has not run lately
+    status: BenchmarkStatus
     latest: str
     sparkline: str
-    recent: ChangeNote | None  # the newest change of its first metric, if that was lately
-    stray: str | None  # how far the newest run is on the bad side of the noise, if it is
-    worsened: bool  # lately, in any metric
+    recent: ChangeNote | None  # the newest change of its first metric, if that is recent
     changes: list[tuple[str, ChangeNote]]  # with the metric
 
 
@@ -92,7 +89,7 @@ def render_trends(entries: list[Entry], assets: SharedAssets) -> tuple[str, dict
     page = render_page(
         "trends.html",
         assets,
-        outcome=_outcome([row for track in watched for row in track.rows]),
+        outcome=history_outcome([row.status for track in watched for row in track.rows]),
         tracks=tracks,
         entries=entries,
         changes=sorted(changes, key=lambda change: change[3].run, reverse=True)[:_CHANGES_LISTED],
@@ -102,34 +99,28 @@ def render_trends(entries: list[Entry], assets: SharedAssets) -> tuple[str, dict
 
 
 def _benchmark(track: Track, benchmark: BenchmarkHistory, show_target: bool) -> tuple[Row, dict[str, Any]]:
-    measured = benchmark.series()
-    names = sorted(measured, key=lambda name: (*_FIRST_METRICS, name).index(name))
-    notes = {name: _notes(benchmark, measured[name]) for name in names}
-    lately = len(benchmark.entries) - RECENT_RUNS
-    recent = {name: notes[name][-1] for name in names if notes[name]}
-    recent = {name: note for name, note in recent.items() if measured[name].runs[note.place] >= lately}
-    first = measured[names[0]] if names else None
-    newest = max(benchmark.figures)
+    metrics = dict(sorted(benchmark.series().items(), key=lambda item: (*_FIRST_METRICS, item[0]).index(item[0])))
+    notes = {name: _notes(benchmark, series) for name, series in metrics.items()}
+    status = status_of(benchmark, metrics)
+    first_name, first = next(iter(metrics.items()), ("", None))
     row = Row(
         key=_digest(track.machine, track.job, track.side_branch, benchmark.id, benchmark.target),
         id=benchmark.id,
         target=benchmark.target if show_target else None,
-        status=benchmark.figures[newest].status if newest >= lately else "gone",
+        status=status,
         latest=format_quantity(float(first.values[-1]), first.scale.unit) if first else "",
         sparkline=_sparkline(first) if first else "",
-        recent=recent.get(names[0]) if names else None,
-        stray=_stray(first) if first and first.runs[-1] == newest >= lately else None,
-        worsened=any(note.worse for note in recent.values()),
-        changes=[(name, note) for name in names for note in notes[name]],
+        recent=notes[first_name][-1] if first_name in status.changed else None,
+        changes=[(name, note) for name in metrics for note in notes[name]],
     )
-    failures = [run for run, figures in benchmark.figures.items() if figures.status not in ("ok", "skipped")]
+    failures = [run for run, figures in benchmark.figures.items() if is_failure(figures.status)]
     return row, {
         "key": row.key,
         "id": benchmark.id,
         "target": benchmark.target,
         "failures": failures,
         "versions": _versions(benchmark),
-        "metrics": [_metric_data(name, measured[name], notes[name]) for name in names],
+        "metrics": [_metric_data(name, series, notes[name]) for name, series in metrics.items()],
     }
 
 
@@ -198,19 +189,10 @@ def _versions(benchmark: BenchmarkHistory) -> list[tuple[int, str]]:
     ]
 
 
-def _stray(series: Series) -> str | None:
-    """A change point needs three runs, and a reader should not have to wait for them."""
-    level = series.trend.levels[-1].value
-    if not series.trend.noise or len(series.values) < MIN_RUNS_TO_JUDGE or not series.is_stray(level):
-        return None
-    ratio = float(series.values[-1]) / level
-    return format_change(ratio) if (ratio > 1) != (series.scale.better == "higher") else None
-
-
 def _sparkline(series: Series) -> str:
     values = series.values[-_SPARK_POINTS:]
     middle = (values.max() + values.min()) / 2
-    span = max(np.ptp(values), _SPARK_LEAST_SPAN * abs(middle)) or 1.0
+    span = max(np.ptp(values), _SPARK_MIN_SPAN * abs(middle)) or 1.0
     heights = _SPARK_HEIGHT / 2 - (values - middle) / span * (_SPARK_HEIGHT - 3)
     places = np.linspace(0, _SPARK_WIDTH, len(values))
     return " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(places, heights, strict=True))
@@ -219,20 +201,6 @@ def _sparkline(series: Series) -> str:
 def _run_data(entry: Entry) -> tuple[str | None, ...]:
     origin = entry.origin
     return entry.id, short_time(entry.created), origin.commit, web_link(origin.repository_url), web_link(origin.run_url)
-
-
-def _outcome(rows: list[Row]) -> Outcome:
-    worse = sum(row.worsened for row in rows)
-    failing = sum(row.status not in ("ok", "skipped", "gone") for row in rows)
-    if not worse and not failing:
-        if strays := sum(bool(row.stray) for row in rows):
-            return Outcome("warning", f"The last run is far off in {strays:,} benchmark{'' if strays == 1 else 's'}")
-        return Outcome("good", f"No lasting change for the worse in the last {RECENT_RUNS} runs")
-    parts = [
-        f"{worse:,} benchmark{'' if worse == 1 else 's'} got worse in the last {RECENT_RUNS} runs" if worse else "",
-        f"{failing:,} {'benchmark is' if failing == 1 else 'benchmarks are'} failing" if failing else "",
-    ]
-    return Outcome("error", ", and ".join(filter(None, parts)))
 
 
 def _digest(*parts: str) -> str:

@@ -7,8 +7,8 @@ from xla_bench.results.comparison import Comparison
 from xla_bench.results.metrics import MAIN_TIMES
 from xla_bench.verdicts.outcome import worst_first
 
-_NARROWEST_SCALE = math.log(1.05)
-_WIDEST_SCALE = math.log(4)
+_MIN_SCALE = math.log(1.05)
+_MAX_SCALE = math.log(4)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,10 +18,10 @@ class VerdictRow:
 
 
 def verdict_rows(comparisons: list[Comparison]) -> tuple[list[VerdictRow], list[VerdictRow]]:
-    """The rows that matter, and the rest: lesser figures that have not been shown to change."""
+    """The main times and whatever changed; then the other metrics, which are unchanged or inconclusive."""
     changed_or_main = [row for row in comparisons if _matters(row)] or comparisons
     ends = [abs(math.log(end)) for row in changed_or_main for end in row.interval or () if end > 0]
-    scale = min(max(1.1 * max(ends, default=0.0), _NARROWEST_SCALE), _WIDEST_SCALE)
+    scale = min(max(1.1 * max(ends, default=0.0), _MIN_SCALE), _MAX_SCALE)
 
     def place(ratio: float) -> float:
         return round(50 + 48 * min(max(math.log(ratio) / scale, -1), 1), 1) if ratio > 0 else 2.0

@@ -1,11 +1,7 @@
-// What every page shares: units, the charts' look, and tables that sort and filter.
+// What every page shares: units, and tables that sort and filter.
 "use strict";
 
-const darkMode = matchMedia("(prefers-color-scheme: dark)");
-const color = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
-
-// Plotly reads a part of HTML in its labels, and a name must stay text.
-const plain = (text) => String(text).replace(/[&<>]/g, (mark) => `&#${mark.charCodeAt(0)};`);
+const byId = (id) => document.getElementById(id);
 const shortened = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
 
 const TIME_SCALES = [[1, "s"], [1e-3, "ms"], [1e-6, "µs"], [1e-9, "ns"]];
@@ -26,22 +22,25 @@ function quantity(value, unit) {
   return `${whole ? Math.round(scaled).toLocaleString("en-US") : scaled.toPrecision(3)} ${label}`.trim();
 }
 
-function axis(settings = {}) {
-  return { gridcolor: color("grid"), linecolor: color("line"), zeroline: false, automargin: true, ...settings };
+function make(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
 }
 
-function plot(element, traces, layout) {
-  const look = {
-    paper_bgcolor: "rgba(0,0,0,0)",
-    plot_bgcolor: "rgba(0,0,0,0)",
-    font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: color("quiet") },
-    margin: { l: 8, r: 8, t: 8, b: 8 },
-    hovermode: "closest",
-    hoverlabel: { bgcolor: color("card"), bordercolor: color("line"), font: { color: color("text") }, align: "left" },
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
-    showlegend: false,
-  };
-  return Plotly.react(element, traces, { ...look, ...layout }, { responsive: true, displayModeBar: false });
+function showProblem(message) {
+  Object.assign(byId("problem"), { textContent: message || "", hidden: !message });
+}
+
+// A phone shows no scroll bar, so nothing else says that a table has more columns.
+function cueWideTables() {
+  const watcher = new ResizeObserver((entries) => {
+    for (const { target } of entries) target.previousElementSibling.hidden = target.scrollWidth <= target.clientWidth + 1;
+  });
+  for (const scroller of document.querySelectorAll(".scroll")) {
+    scroller.before(make("p", { className: "cue quiet small", hidden: true }, "Scroll sideways for more columns →"));
+    watcher.observe(scroller);
+  }
 }
 
 function sortBy(header) {
@@ -64,10 +63,13 @@ document.addEventListener("click", ({ target }) => {
 });
 
 document.addEventListener("input", ({ target }) => {
-  const words = target.value.toLowerCase().split(/\s+/);
   if (target.type !== "search") return;
-  for (const row of target.closest(".listing").querySelectorAll("tbody tr, li")) {
-    const text = row.textContent.toLowerCase();
-    row.hidden = !words.every((word) => text.includes(word));
-  }
+  const words = target.value.toLowerCase().split(/\s+/);
+  const listing = target.closest(".listing");
+  const rows = [...listing.querySelectorAll("tbody tr, li")];
+  for (const row of rows) row.hidden = !words.every((word) => row.textContent.toLowerCase().includes(word));
+  listing.querySelector(".no-match")?.remove();
+  if (rows.some((row) => !row.hidden)) return;
+  const note = make("p", { className: "no-match note warning", role: "status" }, `Nothing matches “${target.value}”.`);
+  (target.closest(".caption") ?? target).after(note);
 });
