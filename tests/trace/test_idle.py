@@ -52,12 +52,13 @@ def test_a_loader_is_named_and_not_its_helpers_its_builtins_or_the_loop(tmp_path
         ([(LOAD, 0, 60), ("$readers.py:800 read_csv", 0.5, 59)], ("load_batch", "python", "data.py:16")),
         ([("$builtins next", 0, 60), ("$contextlib.py:1 __enter__", 0, 59.5), (LOAD, 0, 59)], None),
         ([(LOAD, 0, 60), ("PjitFunction(convert_element_type)", 0, 1), ("$util.py:1 helper", 2, 20)], None),
-        ([("$utils.py:16 load_batch", 0, 60)], ("load_batch", "python", "utils.py:16")),
+        ([("$queue.py:9 get", 0, 60)], ("get", "python", "queue.py:9")),
+        ([("$std.py:1160 __iter__", 0, 60), (LOAD, 0.5, 59)], None),
         ([("read shard", 0, 60), (LOAD, 0.5, 59)], ("read shard", "annotation", None)),
         ([(LOAD, 0, 60), ("read shard", 0.5, 59)], ("read shard", "annotation", "data.py:16")),
         ([(LOAD, 0, 60), ("DevicePutWithSharding", 0.5, 59)], ("transfer to device", "transfer", "data.py:16")),
         ([("np.asarray(jax.Array)", 0, 60)], ("transfer to host", "transfer", None)),
-        ([("$queue.py:1 get", 0, 60), ("$other.py:1 inner", 1, 58)], ("library call get of queue.py", "other", None)),
+        ([("$queue.py:154 get", 0, 60), ("$other.py:1 inner", 1, 58)], ("library call get of queue.py", "other", None)),
         ([("$_jit.py:206 __call__", 0, 60)], ("library call __call__ of _jit.py", "other", None)),
     ],
 )
@@ -69,10 +70,11 @@ def test_the_most_telling_frame_comes_first(tmp_path, step, expected):
 
 
 def test_a_wait_for_a_loader_thread_names_that_threads_function(tmp_path):
-    step = [("$data.py:40 __next__", 0, 65), ("$queue.py:154 get", 1, 63), ("$data.py:4 decode", 0, 64, "loader")]
+    step = [("$data.py:40 __next__", 0, 65), ("$queue.py:154 get", 1, 63), ("$thread.py:53 run", 0, 65, "pool")]
+    step += [("$data.py:4 decode", 0, 64, "pool")]
     assert notices(trace_of(tmp_path, step))["input_bound"] == (
         "input-bound: 65% of a typical step waits for __next__ (data.py:40)."
-        " It waits for another thread, which is in decode (data.py:4)."
+        " That waits for another thread, which is in decode (data.py:4)."
     )
 
 
@@ -91,6 +93,14 @@ def test_a_loader_that_overlaps_with_the_device_is_not_blamed(tmp_path):
 
 def test_a_device_clock_that_leads_the_hosts_does_not_hide_the_loader(tmp_path):
     assert per_gap(trace_of(tmp_path, [(LOAD, 0, 62)], skew=-2))["load_batch", "python", "data.py:16"] == 62
+
+
+def test_an_input_pipeline_in_several_small_parts_is_still_found(tmp_path):
+    path = trace_of(tmp_path, [(LOAD, 0, 8), ("$data.py:30 augment", 10, 7), ("DevicePut", 20, 6)])
+    assert notices(path)["input_bound"] == (
+        "input-bound: 8% of a typical step waits for load_batch (data.py:16)."
+        " It also waits 7% for augment (data.py:30), 6% for transfer to device."
+    )
 
 
 def test_logging_is_not_called_input(tmp_path):

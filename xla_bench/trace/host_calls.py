@@ -22,8 +22,8 @@ class CallKind(enum.IntEnum):
     COMPILE = 12
 
 
-JIT_CALL = re.compile(r"PjitFunction\((.*)\)", re.S)
-PYTHON_CALL = re.compile(r"\$(.*):(\d+) (\S+)", re.S)  # the file's base name, and the line where the function begins
+JIT_CALL = re.compile(r"PjitFunction\((?:jit\((.*)\)|(.*))\)", re.S)  # the first form is of an AOT-compiled one
+PYTHON_CALL = re.compile(r"\$(.*):(\d{1,9}) (\S+)", re.S)  # base name, the def's line, function
 
 _PATTERNS = {
     CallKind.JIT_CALL: r"PjitFunction\(",
@@ -34,10 +34,10 @@ _PATTERNS = {
     CallKind.TO_HOST: r"(np\.asarray\(jax\.Array\)|ArrayImpl\.copy_to_host_async|MemcpyD2H|D2H Dispatch)$"
     r"|\$api\.py:\d+ device_get$|[\w:]+::(TransferFromDevice|ToLiteral)",
     CallKind.WAIT: r"\$(api\.py:\d+|<unknown>) block_until_ready$",
-    CallKind.TRACE: r"trace_to_jaxpr\w*$|\$partial_eval\.py:\d+ trace_to_jaxpr",
+    CallKind.TRACE: r"(\$partial_eval\.py:\d+ )?trace_to_jaxpr|\$(stages|pjit)\.py:\d+ (jit_)?lower$",
     CallKind.LOWER: r"lower_(sharding_computation|parallel_callable)$",
     CallKind.COMPILE: r"backend_compile\w*$",
-    CallKind.PYTHON: r"\$.*:\d+ \S+$",
+    CallKind.PYTHON: r"\$.*:\d{1,9} \S+$",
     CallKind.BUILTIN: r"\$",
     # C++ names, drivers' calls, and TensorFlow's "name:Type".
     CallKind.RUNTIME: r"\S*::|PJRT_|(cu|cuda|hip)[A-Z]|\S+:_?[A-Z]\w*$|Memory(A|Dea)llocation$|Executor[A-Z]|end: "

@@ -20,6 +20,7 @@ from xla_bench.trace.model import PS_PER_SECOND
 Finding = tuple[float, str, str]
 
 MIN_SHARE = 0.1
+_MIN_PART = 0.03
 _INPUT_WORDS = re.compile(r"load|batch|data|next|iter|fetch|read|input|token|getitem|queue|collate|pre.?proc", re.I)
 _OUTPUT_WORDS = re.compile(
     r"(?<![a-z])(log(s|ger|ging)?(?![a-z])|save|checkpoint|ckpt|write|print|metric|eval|valid|report|plot|summar|post)",
@@ -29,20 +30,24 @@ _BLOCKED = re.compile(r"\$(threading\.py:\d+ (wait|join)|queue\.py:\d+ get)")
 
 
 def about_host_code(idle: IdleTime, span: float) -> Iterator[Finding]:
-    """The costliest input and the costliest other code. `span` is summed over the devices."""
-    compiling = sum(time for work, time in idle.totals.items() if work.cause == Cause.COMPILE) / PS_PER_SECOND
-    said = set()
-    for work, time_ps in idle.totals.items():
-        time = time_ps / PS_PER_SECOND
-        if time < MIN_SHARE / 2 * (span - compiling) or not _is_host_code(work):
-            continue
-        typical = _share_of_typical_step(idle, work)
-        share, whole = (typical, "a typical step") if typical >= MIN_SHARE else (time / span, "the span")
-        code = "input_bound" if _is_input(idle, work) else "host_bound"
-        if share >= MIN_SHARE and code not in said:
-            said.add(code)
-            text = f"{code.replace('_', '-')}: {share:.0%} of {whole} waits for {work}."
-            yield max(share, time / span), code, f"{text} {_other_threads(idle, work)}".strip()
+    """One finding for the input pipeline, and one for other code. `span` is summed over the devices."""
+    times = {work: time / PS_PER_SECOND for work, time in idle.totals.items()}
+    without_compiling = span - sum(time for work, time in times.items() if work.cause == Cause.COMPILE)
+    by_code = collections.defaultdict(list)
+    for work, time in times.items():
+        if time >= _MIN_PART * without_compiling and _is_host_code(work):
+            by_code["input_bound" if _is_input(idle, work) else "host_bound"].append(work)
+    for code, works in by_code.items():
+        whole, shares = "a typical step", {work: _share_of_typical_step(idle, work) for work in works}
+        if sum(shares.values()) < MIN_SHARE:  # the trace has no steps, or few of them wait
+            whole, shares = "the span", {work: times[work] / span for work in works}
+        if sum(shares.values()) >= MIN_SHARE:
+            first, *others = sorted(works, key=lambda work: -shares[work])
+            text = f"{code.replace('_', '-')}: {shares[first]:.0%} of {whole} waits for {first}."
+            text += _other_threads(idle, first)
+            if more := [f"{shares[work]:.0%} for {work}" for work in others[:3] if shares[work] >= _MIN_PART]:
+                text += f" It also waits {', '.join(more)}."
+            yield sum(shares.values()), code, text
 
 
 def about_compilations(compilations: Sequence[Compilation], reasons: Table, span: float) -> Iterator[Finding]:
@@ -134,5 +139,5 @@ def _other_threads(idle: IdleTime, work: HostWork) -> str:
             if idle.labels[code].cause in (Cause.PYTHON, Cause.ANNOTATION):
                 times[idle.labels[code]] += time
     if not times or 2 * max(times.values()) < (own.end - own.start).sum():
-        return "It waits for another thread or process."
-    return f"It waits for another thread, which is in {times.most_common(1)[0][0]}."
+        return " That waits for another thread or process."
+    return f" That waits for another thread, which is in {times.most_common(1)[0][0]}."

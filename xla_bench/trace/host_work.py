@@ -91,12 +91,12 @@ class HostCalls:
 
     def jitted_function(self, name_code: int) -> str:
         match = JIT_CALL.fullmatch(self.names[name_code])
-        return match[1] if match else ""
+        return (match[1] or match[2] or "") if match else ""
 
     def _owner(self, name_code: int) -> Owner:
         kind = self.kind_of_name[name_code]
         if kind == CallKind.PYTHON and (match := PYTHON_CALL.fullmatch(self.names[name_code])):
-            return self._user_code.owner(match[1], match[3])
+            return self._user_code.owner(match[1], int(match[2]), match[3])
         return Owner.UNKNOWN if kind == CallKind.ANNOTATION else Owner.LIBRARY
 
     def source(self, name_code: int) -> str | None:

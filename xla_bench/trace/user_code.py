@@ -1,10 +1,12 @@
 """Tells the user's functions from libraries', though the Python tracer records only a file's base name.
 
 The evidence, strongest first: the stacks of the trace's ops, which have whole paths; the functions that the standard
-library, jax and numpy define in a file of that name; and the convention that a private module starts with "_".
+library, jax and numpy define near that line in a file of that name;
+and the convention that a private module starts with "_".
 """
 
 import collections
+import contextlib
 import enum
 import functools
 import importlib.util
@@ -17,8 +19,14 @@ from pathlib import Path
 from xla_bench.hlo.stack_frames import Stack, is_user_frame, split_frame
 
 _NEVER_TRACED = {"site-packages", "dist-packages", "test", "tests", "idlelib", "lib2to3", "turtledemo", "__pycache__"}
-# Wrappers that run the code that they are given.
-_WRAPPERS = {"profiler.py", "contextlib.py", "functools.py"}
+_DEFINITION = re.compile(rb"\s*(?:async )?def (\w+)")
+# How far a function moves in its file between releases. Libraries and users both have a utils.py with an __iter__.
+_LINE_DRIFT = 0.25
+# These only run the code that they are given. std.py is tqdm's.
+_WRAPPERS = re.compile(
+    r"(contextlib|functools|traceback_util)\.py \w+|profiler\.py wrapper|std\.py __iter__"
+    r"|thread(ing)?\.py (run|_worker|_bootstrap\w*)"
+)
 
 
 class Owner(enum.IntEnum):
@@ -39,16 +47,12 @@ class UserCode:
             if is_user_frame(frame):
                 self._user_files.add(file)
 
-    def owner(self, file: str, function: str) -> Owner:
-        if function.startswith("<") or (file in _WRAPPERS and function in _installed_functions(file)):
+    def owner(self, file: str, line: int, function: str) -> Owner:
+        if function.startswith("<") or _WRAPPERS.fullmatch(f"{file} {function}"):
             return Owner.NOBODY
         if (file, function) in self._owners:
             return self._owners[file, function]
-        # Any class has these, so a library that has them in a file of the same name proves little.
-        is_special = function.startswith("__")
-        if file in self._user_files and is_special:
-            return Owner.USER
-        if function in _installed_functions(file):
+        if any(abs(own - line) <= _LINE_DRIFT * own + 5 for own in _definitions(file).get(function, ())):
             return Owner.LIBRARY
         if file in self._user_files:
             return Owner.USER
@@ -56,10 +60,15 @@ class UserCode:
 
 
 @functools.cache
-def _installed_functions(file: str) -> frozenset[str]:
-    paths = (Path(folder, file) for folder in _installed_folders().get(file, ()))
-    sources = (path.read_bytes() for path in paths if os.access(path, os.R_OK))
-    return frozenset(name.decode() for source in sources for name in re.findall(rb"def (\w+)[(\[]", source))
+def _definitions(file: str) -> dict[str, list[int]]:
+    """The lines at which installed files of that name define each function."""
+    found = collections.defaultdict(list)
+    for folder in _installed_folders().get(file, ()):
+        with contextlib.suppress(OSError):
+            for number, text in enumerate(Path(folder, file).read_bytes().splitlines(), 1):
+                if b"def " in text and (match := _DEFINITION.match(text)):
+                    found[match[1].decode()].append(number)
+    return found
 
 
 @functools.cache
