@@ -102,6 +102,20 @@ def test_after_kill_9_resume_runs_only_the_rest_and_what_has_changed(xla_bench, 
     assert statuses(tmp_path / "out") == {"a": "ok", "b": "ok", "c": "ok"}
 
 
+def test_resume_measures_again_what_lost_its_profile_to_a_full_disk(xla_bench, suite, tmp_path):
+    # Without -B, Python would leave truncated bytecode behind.
+    suite(
+        QUICK
+        + benchmark("a.hlo", "profile = true", shell('test -e freed || ulimit -f 4; py=$1; shift; exec "$py" -B "$@"'))
+    )
+    xla_bench(*RUN)
+    lost = saved(tmp_path / "out")["a"]
+    assert not lost["ops"] and "profile_failed" in [warning["code"] for warning in lost["warnings"]]
+    (tmp_path / "freed").touch()
+    assert started(xla_bench(*RUN, "--resume").stderr) == ["a"]
+    assert saved(tmp_path / "out")["a"]["ops"]
+
+
 def test_ctrl_c_ends_the_children_and_keeps_what_was_finished(suite, tmp_path):
     suite(QUICK + benchmark("a.hlo", shell("exit 1")) + benchmark("b.hlo", gate("b")))
     with in_background(*RUN, cwd=tmp_path) as process:

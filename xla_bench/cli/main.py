@@ -18,8 +18,8 @@ from types import ModuleType
 from typing import NoReturn
 
 from xla_bench.cli.parser import Parser
-from xla_bench.jobs.values import is_secret
 from xla_bench.system.errors import ExitStatus, InputError, Terminated, XlaBenchError
+from xla_bench.system.redaction import redact_words
 from xla_bench.system.text import printable
 from xla_bench.version import VERSION
 
@@ -29,7 +29,7 @@ COMMANDS = {
     "view": "open a result or a trace in TensorBoard",
     "configure": "configure XLA for CPU, CUDA or ROCm",
     "build": "build XLA's hlo_runner_main",
-    "doctor": "check this machine for what spoils a benchmark or a build",
+    "doctor": "check this machine for what harms a benchmark or a build",
     "compile": "compile for a GPU that is not there: kernels, memory, compile time",
     "compare": "say whether one stored result is slower than another, and why",
     "ab": "measure two setups now, interleaved",
@@ -41,7 +41,6 @@ COMMANDS = {
     "publish": "send a result to a history site, a pull request or a chat",
     "completion": "print the script that completes commands and flags in a shell",
 }
-_SECRET_FLAG = re.compile(r"--[\w-]*(token|webhook|password|secret|header)(_url|-url)?(=|$)")
 _VARIABLE_FLAG = re.compile(r"--(base.|head.)?environment(=|$)")
 
 
@@ -98,8 +97,9 @@ def _dispatch(argv: list[str]) -> ExitStatus:
             f"Did you mean: xla-bench {nearest[0]}" if nearest else "See: xla-bench --help",
         )
     words = _expand_flagfiles(words)
+    recorded = redact_words(word.encode(errors="replace").decode() for word in words)  # before an error can quote one
     args = parser_of(name).parse(words)
-    args.command_line = ["xla-bench", name, *_without_secrets(words)]
+    args.command_line = ["xla-bench", name, *recorded]
     if getattr(args, "options", {}).get("verbose"):
         from xla_bench.system.logs import log_verbosely
 
@@ -125,21 +125,6 @@ def _expand_flagfiles(words: list[str]) -> list[str]:
     from xla_bench.cli.flagfile import expand_flagfiles
 
     return expand_flagfiles(words)
-
-
-def _without_secrets(words: list[str]) -> list[str]:
-    kept = []
-    remaining = iter(words)
-    for word in remaining:
-        if _VARIABLE_FLAG.match(word):
-            flag, _, assignment = (word if "=" in word else f"{word}={next(remaining, '')}").partition("=")
-            name = assignment.partition("=")[0]
-            word = f"{flag}={name}=..." if is_secret(name) else f"{flag}={assignment}"
-        if not _SECRET_FLAG.match(word):
-            kept.append(word.encode(errors="replace").decode())
-        elif "=" not in word:
-            next(remaining, None)
-    return kept
 
 
 def _prepare_process() -> None:
