@@ -20,7 +20,7 @@ from xla_bench.system.text import printable
 from xla_bench.system.units import format_bytes
 
 if TYPE_CHECKING:
-    from xla_bench.toolchain.kept import Build
+    from xla_bench.toolchain.build_cache import Build
 
 _DEFAULT_KEEP = 3
 
@@ -71,7 +71,7 @@ def _build(args: argparse.Namespace) -> None:
     import time
 
     from xla_bench.toolchain.bazel_command import BuildOptions, checked_flags
-    from xla_bench.toolchain.building import build_configured, planned_commands, runner_for_ref
+    from xla_bench.toolchain.build import build_configured, planned_commands, runner_for_ref
     from xla_bench.toolchain.configuration import require_configuration
     from xla_bench.toolchain.sources import locate
 
@@ -103,7 +103,7 @@ def _build(args: argparse.Namespace) -> None:
 
 
 def _build_in_use() -> str | None:
-    from xla_bench.toolchain.building import current_runner
+    from xla_bench.toolchain.build import current_runner
     from xla_bench.toolchain.configuration import saved_configuration
 
     configuration = saved_configuration()
@@ -113,7 +113,7 @@ def _build_in_use() -> str | None:
 
 def _prune(keep: int, dry_run: bool) -> None:
     from xla_bench.toolchain.bazel_command import disk_cache_folder
-    from xla_bench.toolchain.kept import cached_builds, prune
+    from xla_bench.toolchain.build_cache import cached_builds, prune
 
     in_use = _build_in_use()
     builds = sorted(cached_builds(), key=lambda build: build.id != in_use)
@@ -132,7 +132,7 @@ def _prune(keep: int, dry_run: bool) -> None:
 def _print_builds(format: str, builds: "list[Build] | None" = None) -> None:
     from xla_bench.reports.document import Document, Paragraph
     from xla_bench.results.model import Cell, Column, Table
-    from xla_bench.toolchain.kept import cached_builds
+    from xla_bench.toolchain.build_cache import cached_builds
 
     in_use = _build_in_use()
     rows: list[dict[str, Cell]] = [

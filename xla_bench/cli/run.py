@@ -81,7 +81,7 @@ def _jobs_from(args: argparse.Namespace) -> list[Job]:
 
 def _build_first(options: OptionValues) -> None:
     from xla_bench.cli.build import warn
-    from xla_bench.toolchain.building import rebuild_current
+    from xla_bench.toolchain.build import rebuild_current
     from xla_bench.toolchain.configuration import require_configuration
 
     if options.keys() & {"hlo_runner", "python", "jax", "plugin", "imports"} or options.get("engine") == "embedded":

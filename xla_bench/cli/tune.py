@@ -45,7 +45,7 @@ def main(args: argparse.Namespace) -> ExitStatus:
     from xla_bench.experiments.commands import SOFTWARE_CHOICES, flag_word
     from xla_bench.experiments.flag_values import named_values, ready_values
     from xla_bench.experiments.tune import tune
-    from xla_bench.installs.jax_releases import backend_here
+    from xla_bench.installs.jax_releases import resolve_backend
     from xla_bench.reports.experiments import tuning_document, tuning_tables
     from xla_bench.reports.markdown import render_markdown
     from xla_bench.results.folder import claim_folder
@@ -54,7 +54,7 @@ def main(args: argparse.Namespace) -> ExitStatus:
     from xla_bench.system.files import write_whole
 
     job = only_job(args, "tune")
-    values = named_values(args.search) or ready_values(backend_here((job.target or job.runtime).backend))
+    values = named_values(args.search) or ready_values(resolve_backend((job.target or job.runtime).backend))
     thresholds = dataclasses.replace(thresholds_from(args), metrics=(args.metric,) if args.metric else ())
     runtime_words = [flag_word(name, value) for name, value in args.options.items() if name in SOFTWARE_CHOICES]
     folder = claim_folder(args.output_dir)

@@ -13,7 +13,7 @@ from xla_bench.jobs.job import Job, Progress, Runtime
 from xla_bench.system.errors import InputError
 from xla_bench.toolchain.bazel_command import BuildOptions
 from xla_bench.toolchain.bazel_run import BuildFailed
-from xla_bench.toolchain.building import runner_for_ref
+from xla_bench.toolchain.build import runner_for_ref
 from xla_bench.toolchain.configuration import require_configuration
 from xla_bench.toolchain.sources import commits_between
 

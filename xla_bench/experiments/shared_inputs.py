@@ -12,7 +12,7 @@ from pathlib import Path
 from xla_bench.engines.embedded.session import open_session
 from xla_bench.engines.failures import JobFailed
 from xla_bench.engines.protocol import Description
-from xla_bench.installs.jax_releases import backend_here
+from xla_bench.installs.jax_releases import resolve_backend
 from xla_bench.jobs.job import Arguments, Job, JobFiles, Progress
 from xla_bench.results.model import Notice
 from xla_bench.system.errors import InputError
@@ -75,7 +75,7 @@ def interleaving_obstacle(jobs: Sequence[Job]) -> str | None:
     """Why the sides must alternate as whole processes, if that is known before they start."""
     if any(job.runtime.engine != "embedded" for job in jobs):
         return "hlo_runner_main cannot be paused between runs"
-    return "a TPU serves one process at a time" if backend_here(jobs[0].runtime.backend) == "tpu" else None
+    return "a TPU serves one process at a time" if resolve_backend(jobs[0].runtime.backend) == "tpu" else None
 
 
 def _reader(job: Job) -> tuple[str, Path, Path | None]:

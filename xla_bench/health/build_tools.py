@@ -11,7 +11,7 @@ from xla_bench.system.errors import XlaBenchError
 from xla_bench.system.processes import capture
 from xla_bench.system.units import format_bytes
 from xla_bench.toolchain import bazel, bazel_command
-from xla_bench.toolchain.building import current_runner
+from xla_bench.toolchain.build import current_runner
 from xla_bench.toolchain.compilers import OLDEST_SUPPORTED, find_compiler
 from xla_bench.toolchain.configuration import Configuration, saved_configuration
 from xla_bench.toolchain.rocm import find_rocm

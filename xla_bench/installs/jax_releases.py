@@ -155,7 +155,7 @@ def _create_environment(folder: Path, python: str, wanted: Sequence[str], versio
 def _plugin_requirements(backend: str | None, plugin: str | None, release: str | None) -> tuple[str, str, list[str]]:
     """A suffix for the environment's name, jax's extra, and more packages. `release` is None for a folder of wheels."""
     if not plugin:
-        extra = _PLUGIN_EXTRAS.get(backend_here(backend) if backend else "", "")
+        extra = _PLUGIN_EXTRAS.get(resolve_backend(backend) if backend else "", "")
         return extra and f"-{extra}", extra and f"[{extra}]", []
     if not (match := re.fullmatch(r"((cuda|rocm)\d+|cuda-compile)(?:==([\w.]+))?", plugin)):
         raise InputError(f"{plugin!r} is not a plugin of jax.", "Write one such as cuda13 or rocm7==0.11.0.")
@@ -167,7 +167,7 @@ def _plugin_requirements(backend: str | None, plugin: str | None, release: str |
     return suffix, "", [f"jax-{match[1]}-plugin{libraries}{pin}", f"jax-{match[1]}-pjrt{pin}"]
 
 
-def backend_here(backend: str) -> str:
+def resolve_backend(backend: str) -> str:
     """What `auto` stands for on this machine."""
     return next((device.backend for device in find_accelerators()), "cpu") if backend == "auto" else backend
 

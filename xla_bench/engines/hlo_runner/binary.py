@@ -16,7 +16,7 @@ from xla_bench.engines.watchdog import Watchdog
 from xla_bench.jobs.job import Runtime
 from xla_bench.results.enums import ErrorKind
 from xla_bench.system.errors import InputError
-from xla_bench.toolchain import kept
+from xla_bench.toolchain import build_cache
 
 _FLAG_IN_HELP = re.compile(r"^[ \t]*--(\w+)", re.MULTILINE)
 _flags_by_file: dict[tuple[object, ...], frozenset[str]] = {}
@@ -35,7 +35,7 @@ def find_runner(name: str, must_exist: bool = True) -> Path:
     path = Path(name).expanduser()
     if found := shutil.which(path.absolute()) or shutil.which(name):
         return Path(found).absolute()
-    if build := re.fullmatch(r"[0-9a-f]{12}", name) and kept.find_build(name):
+    if build := re.fullmatch(r"[0-9a-f]{12}", name) and build_cache.find_build(name):
         return build.runner
     if not must_exist:
         return path
@@ -46,21 +46,21 @@ def find_runner(name: str, must_exist: bool = True) -> Path:
 
 
 def identify(path: Path) -> Binary:
-    if build := kept.build_of_runner(path):
+    if build := build_cache.build_of_runner(path):
         build.mark_used()
         versions = {"hlo_runner": build.id, **({"xla": build.commit} if build.commit else {})}
         return Binary(path, build.label, versions, build.backend)
     return Binary(path, str(path), {"hlo_runner": _digest(*_stamp(path))} if path.is_file() else {}, None)
 
 
-def gpu_backend_here() -> str | None:
+def gpu_resolve_backend() -> str | None:
     return next((device.backend for device in find_accelerators() if device.backend in ("cuda", "rocm")), None)
 
 
 def backend_for(binary: Binary, asked: str) -> str:
     """Every runner has the host's platform, and at most one other."""
     if asked == "auto":
-        here = None if binary.backend == "cpu" else gpu_backend_here()
+        here = None if binary.backend == "cpu" else gpu_resolve_backend()
         return here if here and binary.backend in (None, here) else "cpu"
     if asked == "tpu":
         raise InputError("hlo_runner_main cannot run on a TPU.", "Use --engine=embedded.")
@@ -70,8 +70,8 @@ def backend_for(binary: Binary, asked: str) -> str:
             f"Run `xla-bench configure --backend={asked.upper()}` and build again, or use --engine=embedded.",
         )
     # The runner knows only "gpu", and the result would bear the wrong backend's name.
-    if asked != "cpu" and gpu_backend_here() not in (None, asked):
-        raise InputError(f"this host's GPUs are for {gpu_backend_here()}, not {asked}.", "Correct --backend.")
+    if asked != "cpu" and gpu_resolve_backend() not in (None, asked):
+        raise InputError(f"this host's GPUs are for {gpu_resolve_backend()}, not {asked}.", "Correct --backend.")
     return asked
 
 

@@ -14,7 +14,7 @@ from xla_bench.system.files import write_whole
 from xla_bench.system.git import GitError, commit_of, git
 from xla_bench.system.paths import cache_folder, cache_lock
 from xla_bench.system.redaction import redact_words
-from xla_bench.toolchain import bazel, bazelrc, kept, sources
+from xla_bench.toolchain import bazel, bazelrc, build_cache, sources
 from xla_bench.toolchain.bazel_command import (
     BuildOptions,
     build_command,
@@ -23,10 +23,10 @@ from xla_bench.toolchain.bazel_command import (
     output_root,
 )
 from xla_bench.toolchain.bazel_run import BuildFailed, run_build
+from xla_bench.toolchain.build_cache import Build
 from xla_bench.toolchain.checks import check_checkout, rc_lines
 from xla_bench.toolchain.configuration import Configuration, digest, is_xla
 from xla_bench.toolchain.diagnostics import Diagnostics
-from xla_bench.toolchain.kept import Build
 from xla_bench.toolchain.tree_state import TreeState, tree_state
 
 Callback = Callable[[str], None]
@@ -57,13 +57,13 @@ def build_configured(
             )
     else:
         build = runner_for_ref(configuration, configuration.ref or "", report, warn, options)
-    kept.select(configuration.id, build, options)
+    build_cache.select(configuration.id, build, options)
     return build
 
 
 def rebuild_current(configuration: Configuration, report: Callback, warn: Callback) -> Build:
     """With the Bazel flags of the last build, so that the new runner differs from it in its sources only."""
-    return build_configured(configuration, report, warn, kept.last_options(configuration.id))
+    return build_configured(configuration, report, warn, build_cache.last_options(configuration.id))
 
 
 def runner_for_ref(
@@ -85,10 +85,10 @@ def runner_for_ref(
 
 def current_runner(configuration: Configuration) -> CurrentRunner | None:
     """What `run` should use, or None if nothing is built. Uses neither Bazel nor the network."""
-    last, checkout = kept.last_build(configuration.id), configuration.checkout
+    last, checkout = build_cache.last_build(configuration.id), configuration.checkout
     if checkout and is_xla(checkout):
         state = tree_state(checkout)
-        exact = kept.find_build(_build_id(configuration, state, checkout, last.bazel_flags if last else []))
+        exact = build_cache.find_build(_build_id(configuration, state, checkout, last.bazel_flags if last else []))
         if exact or not last:
             return CurrentRunner(exact, None) if exact else None
         moved = state.commit and state.commit != last.commit
@@ -127,7 +127,7 @@ def _cached(
     configuration: Configuration, state: TreeState, checkout: Path | None, options: BuildOptions
 ) -> Build | None:
     build_id = _build_id(configuration, state, checkout, output_flags(options.bazel_flags))
-    return None if options.force else kept.find_build(build_id)
+    return None if options.force else build_cache.find_build(build_id)
 
 
 def _build_id(configuration: Configuration, state: TreeState, checkout: Path | None, flags: Sequence[str]) -> str:
@@ -190,7 +190,7 @@ def _build(
         created=time.time(),
     )
     report("copying the runner to the cache")
-    kept.store(build, built)
+    build_cache.store(build, built)
     return build
 
 
