@@ -76,6 +76,11 @@ def test_a_value_that_was_seen_once_is_masked_everywhere_unless_it_is_an_ordinar
     assert redacted_content(tmp_path / "a.pb") == b"\n\x08********\xff"
 
 
+def test_any_variable_of_our_own_flag_that_may_be_a_secret_is_masked():
+    words = ["--environment=my_key={}", "--head_environment", "AUTHORIZATION={}", "--environment=A=1"]
+    assert redact_words(word.format("hush") for word in words) == [word.format("***") for word in words]
+
+
 def test_a_record_is_masked_and_its_ids_stay_apart():
     ids = ["f[token=bos]", "f[token=eos]", "f[launcher=env A_TOKEN=hush,backend=cpu]"]
     record = {"error": "refused s3cr3t", "benchmarks": [{"id": id} for id in ids], "launcher": ["--token", "s3cr3t"]}

@@ -71,7 +71,11 @@ def redact_words(words: Iterable[str]) -> list[str]:
     """Masks a command line's arguments, and registers the secrets in them."""
     masked, previous = [], ""
     for word in words:
-        if _has_hint(previous) and re.fullmatch(_FLAG, previous) and word[:1] != "-":
+        variable = re.fullmatch(r"(--[\w-]*environment=)?(\w+)=(.*)", word, re.DOTALL)
+        if variable and (variable[1] or previous.endswith("environment")) and is_secret_name(variable[2]):
+            _register(variable[3])
+            masked.append(word[: variable.start(3)] + MASK)
+        elif _has_hint(previous) and re.fullmatch(_FLAG, previous) and word[:1] != "-":
             _register(word)
             masked.append(MASK)
         elif _has_hint(word):
