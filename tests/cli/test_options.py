@@ -11,7 +11,7 @@ from tests.suites.suites import SMALL
 from xla_bench import InputError
 from xla_bench.api.benchmark import _checked
 from xla_bench.cli import ab, job_flags
-from xla_bench.cli.main import _without_secrets, parser_of
+from xla_bench.cli.main import parser_of
 from xla_bench.engines.resolve import make_job
 from xla_bench.experiments.commands import SOFTWARE_CHOICES, command_for
 from xla_bench.jobs.option import Changes
@@ -20,6 +20,7 @@ from xla_bench.programs.program import Program
 from xla_bench.results.model import Setup
 from xla_bench.suites.plan import Selection, make_plan
 from xla_bench.suites.suite_file import load_suite
+from xla_bench.system.redaction import redact_words
 
 PROGRAM = Program("a", "hlo", b"", "a.hlo")
 # Each option's flag text, and its value in TOML and in Python.
@@ -131,7 +132,7 @@ def test_an_empty_value_and_the_runners_minus_one_leave_an_option_unset():
 
 def test_a_secret_variable_reaches_no_stored_command():
     words = ["--environment=HF_TOKEN=hush", "--head-environment", "MY_KEY=hush", "--environment=A=1"]
-    assert "hush" not in str(_without_secrets(words)) and "--environment=A=1" in _without_secrets(words)
+    assert "hush" not in str(redact_words(words)) and "--environment=A=1" in redact_words(words)
     assert "hush" not in command_for("run", make_job(PROGRAM, flag_options("run", words[0]), {}), [])
 
 
