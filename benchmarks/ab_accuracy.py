@@ -1,4 +1,4 @@
-"""How often `ab` cries wolf, and how often it catches a slowdown that is planted as more steps of a loop.
+"""How often `ab` raises a false alarm, and how often it catches a slowdown that is planted as more steps of a loop.
 
     python benchmarks/ab_accuracy.py --log=ab_accuracy.jsonl
 
@@ -26,9 +26,10 @@ from scipy import stats
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from tests.experiments.modules import loop_module
+from xla_bench.cli.experiment_flags import PAIR_TIME_BUDGET
 from xla_bench.devices.probe import describe_machine
 from xla_bench.experiments.ab import AbOptions, compare_jobs, sharing_inputs
-from xla_bench.jobs.job import Job, Runtime
+from xla_bench.jobs.job import Job, Runtime, Sampling
 from xla_bench.programs.program import Program
 
 STEPS = 200
@@ -71,7 +72,8 @@ def condition(name):
 
 def job_with(percent, args):
     text = loop_module(STEPS + round(STEPS * percent / 100), args.size)
-    return Job(Program("loop", "hlo", text.encode(), "loop.hlo"), Runtime(backend=args.backend), profile=False)
+    program = Program("loop", "hlo", text.encode(), "loop.hlo")
+    return Job(program, Runtime(backend=args.backend), sampling=Sampling(time_budget=PAIR_TIME_BUDGET), profile=False)
 
 
 def run_trial(shared, preparation, folder, profile):
@@ -134,8 +136,8 @@ def is_alarm(trial):
 def report(trials):
     """Prints the table, and says whether the targets hold."""
     print(describe_machine().one_line())
-    print("| Machine | Slowdown | Trials | `ab` alarms | Inconclusive | Names the op | 30% rule | t-test ", end="")
-    print("| Median ratio | Median, longest time |\n|---|" + "---:|" * 9)
+    print("| Machine | Slowdown | Trials | `ab` alarms | Unchanged | Inconclusive | Names the op | 30% rule ", end="")
+    print("| t-test | Median ratio | Median, longest time |\n|---|" + "---:|" * 10)
     holds = True
     for name in sorted({trial["condition"] for trial in trials}, reverse=True):
         caught = []
@@ -143,7 +145,8 @@ def report(trials):
             own = [trial for trial in trials if (trial["condition"], trial["slowdown"]) == (name, percent)]
             alarms, seconds = sum(map(is_alarm, own)), [trial["seconds"] for trial in own]
             cells = [
-                *(name, f"{percent:g}%", len(own), alarms, sum(trial["verdict"] == "inconclusive" for trial in own)),
+                *(name, f"{percent:g}%", len(own), alarms),
+                *(sum(trial["verdict"] == verdict for trial in own) for verdict in ("unchanged", "inconclusive")),
                 *(sum(trial.get(key, False) for trial in own) for key in ("names_the_op", "30% rule", "t-test")),
                 f"{statistics.median(trial.get('ratio', 1) for trial in own):.3f}",
                 f"{statistics.median(seconds):.0f} s, {max(seconds):.0f} s",

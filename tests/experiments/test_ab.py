@@ -2,6 +2,7 @@
 
 import json
 import signal
+import statistics
 import subprocess
 import sys
 import time
@@ -99,7 +100,14 @@ def test_the_oldest_jax_runs_a_fresh_dump_and_is_skipped_where_it_cannot_read_on
     subprocess.run([sys.executable, "-c", DUMP], env=dumping, check=True)
     (dump,) = (tmp_path / "dump").glob("*lambda*before_optimizations.txt")
     found = ab(dump, "--base_jax=0.4.30", "--backend=cpu", *ONE_SHORT_PAIR, status=None)
-    assert found["comparisons"][0]["verdict"] in ("inconclusive", "improved", "regressed")
+    (row,) = found["comparisons"]
+    sides = [load_result(tmp_path / "out" / side).benchmarks[0] for side in ("base", "head")]
+    assert [side.status for side in sides] == ["ok", "ok"] and sides[0].setup.versions["jax"] == "0.4.30"
+    # With two runs a side, the paired ratio is that of their geometric means.
+    base, head = (statistics.geometric_mean(*side.metrics["wall_time"].samples) for side in sides)
+    assert row["ratio"] == pytest.approx(head / base)
+    low, high = row["interval"]
+    assert row["verdict"] == ("regressed" if low > 1.01 else "improved" if high < 1 / 1.01 else "inconclusive")
     assert "portable_form" in codes(found) and "outputs_unchecked" not in codes(found)
     assert {"0.4.30"} == {entry["base"] for entry in found["differences"] if entry["what"] == "jax version"}
 

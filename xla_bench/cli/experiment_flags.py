@@ -15,10 +15,10 @@ if TYPE_CHECKING:
     from xla_bench.experiments.ab import AbOptions
     from xla_bench.verdicts.thresholds import Thresholds
 
-_TIME_BUDGET = 5.0
+PAIR_TIME_BUDGET = 5.0
 _CHANGED: dict[str, dict[str, Any]] = {
     "processes": {"default": None, "help": "pairs of processes (default: until the verdict is known)"},
-    "time_budget": {"default": _TIME_BUDGET, "help": "the longest to sample in one pair of processes"},
+    "time_budget": {"default": PAIR_TIME_BUDGET, "help": "the longest to sample in one pair of processes"},
     "profile": {"help": "skip the profile, and so the ops that changed"},
 }
 
@@ -50,7 +50,7 @@ def plan_from(args: argparse.Namespace, thresholds: "Thresholds", check_outputs:
 
 def shared_options(args: argparse.Namespace) -> dict[str, Any]:
     """--processes counts pairs here, so each job has one."""
-    return {"time_budget": _TIME_BUDGET, **job_flags.options_from(args), "processes": 1}
+    return {"time_budget": PAIR_TIME_BUDGET, **job_flags.options_from(args), "processes": 1}
 
 
 def only_job(args: argparse.Namespace, command: str) -> Job:

@@ -19,6 +19,7 @@ from xla_bench.engines.log import Log
 from xla_bench.engines.watchdog import Watchdog
 from xla_bench.results.enums import ErrorKind
 from xla_bench.system.errors import InputError, XlaBenchError
+from xla_bench.system.redaction import redact_words, register_secrets
 from xla_bench.system.units import format_bytes
 
 _POLL_SECONDS = 0.25
@@ -40,7 +41,8 @@ class Child:
     ) -> None:
         self._watchdog = watchdog
         self.log = Log(log_path, echo=verbose)
-        self.log.write(f"$ {shlex.join(command)}\n".encode(errors="replace"))
+        register_secrets(environment)
+        self.log.write(f"$ {shlex.join(redact_words(command))}\n".encode(errors="replace"))
         pipe = subprocess.PIPE
         try:
             self._process = subprocess.Popen(

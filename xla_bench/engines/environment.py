@@ -2,12 +2,11 @@
 
 import os
 import re
-import shlex
 
 from xla_bench.devices.visibility import choosing
 from xla_bench.jobs.job import Runtime
+from xla_bench.jobs.values import split_flags
 from xla_bench.results.model import Notice
-from xla_bench.system.errors import InputError
 
 _TUNING = re.compile(
     r"(XLA|JAX|TF|NCCL|RCCL|TPU|LIBTPU|CUDA|HIP|ROCR|HSA|OMP|MKL|OPENBLAS|ONEDNN|MALLOC)_\w+|LD_PRELOAD|GLIBC_TUNABLES"
@@ -22,19 +21,6 @@ def flags_in_force(runtime: Runtime) -> list[str]:
     """XLA_FLAGS and then the job's own. Where a flag repeats, XLA takes the last."""
     inherited = runtime.environment.get("XLA_FLAGS", os.environ.get("XLA_FLAGS", ""))
     return [*split_flags(inherited, "XLA_FLAGS"), *runtime.xla_flags]
-
-
-def split_flags(text: str, label: str) -> list[str]:
-    lexer = shlex.shlex(text, posix=True)
-    lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""
-    try:
-        flags = list(lexer)
-    except ValueError:
-        raise InputError(f"{label} has a quotation mark that is never closed.", "Close it.") from None
-    # XLA stops reading at such a word, and ignores the flags after it in silence.
-    if stray := [flag for flag in flags if not flag.startswith("--")]:
-        raise InputError(f"{label} holds {stray[0]!r}, which is not a flag.", "Write each as --name=value.")
-    return flags
 
 
 def child_environment(runtime: Runtime) -> dict[str, str]:

@@ -11,10 +11,9 @@ from xla_bench.reports.comparison import (
     difference_table,
     explanation,
     notice_paragraph,
-    raw_table,
     verdict_table,
 )
-from xla_bench.reports.document import Document, Facts, Heading, Paragraph, Verbatim
+from xla_bench.reports.document import Document, Facts, Heading, Paragraph, Verbatim, raw_table
 from xla_bench.results.comparison import Comparisons
 from xla_bench.results.model import Cell, Column, Table
 
@@ -65,7 +64,7 @@ def tuning_document(found: Tuning) -> Document:
         Column(key="outcome", label="outcome"),
         Column(key="message", label="note"),
     ]
-    note = "These ratios only chose a winner, and the best of them flatters itself."
+    note = "These ratios only chose the winner. The best of many noisy ratios is biased low."
     document: Document = [
         Heading(found.id),
         Table(title="The race", columns=columns, rows=_trial_rows(found), note=note),
