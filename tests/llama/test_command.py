@@ -8,7 +8,8 @@ import pytest
 from tests import support
 from xla_bench.jobs.job import Job, Runtime, Sampling
 from xla_bench.workloads.llama.cases import plan
-from xla_bench.workloads.llama.measuring import measure_case
+from xla_bench.workloads.llama.hardware import Hardware
+from xla_bench.workloads.llama.measuring import measure_cases
 from xla_bench.workloads.llama.options import LlamaOptions
 
 REFERENCE = Path(__file__).parent.parent / "models" / "reference"
@@ -99,7 +100,7 @@ def test_the_worker_gives_the_same_logits_from_a_checkpoint_sharded_or_not(tmp_p
         like = Job(
             case.job().program, Runtime(backend="cpu"), sampling=Sampling(1), profile=False, dump_outputs=outputs
         )
-        benchmark = measure_case(case, case.job(like), tmp_path)
+        (benchmark,) = measure_cases({case: case.job(like)}, Hardware(backend="cpu"), tmp_path, print)
         assert (benchmark.error, benchmark.setup.arguments) == (None, "weights of llama3")
         logits.append(np.load(outputs)["arr_1"][0, :61])
     np.testing.assert_allclose(*logits, atol=1e-4)

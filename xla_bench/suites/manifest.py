@@ -5,8 +5,9 @@ import hashlib
 from xla_bench.programs.program import Program
 from xla_bench.results.criteria import Limits, Manifest
 from xla_bench.results.model import SCHEMA_VERSION
-from xla_bench.suites.model import Download, LlamaStep, Source
+from xla_bench.suites.model import Download, Source
 from xla_bench.suites.plan import Plan, PlannedJob
+from xla_bench.workloads.protocol import WorkloadStep
 
 
 def manifest_of(plan: Plan) -> Manifest:
@@ -25,19 +26,17 @@ def manifest_of(plan: Plan) -> Manifest:
             if job.settings.threshold or job.settings.budget
         },
         derived_limits={
-            f"{job.source.case.source.name}_offline": Limits(threshold=dict(job.settings.threshold))
+            name: Limits(threshold=dict(job.settings.threshold))
             for job in plan.whole
-            if isinstance(job.source, LlamaStep)
+            if isinstance(job.source, WorkloadStep)
+            for name in job.source.derived_names
         },
     )
 
 
 def _budget(job: PlannedJob) -> dict[str, float]:
-    """Of a model's steps only the prefills have a time to first token, so that budget is theirs alone."""
-    budget, step = dict(job.settings.budget), job.source
-    if isinstance(step, LlamaStep) and step.case.phase != "prefill":
-        budget.pop("time_to_first_token", None)
-    return budget
+    absent = job.source.absent_metrics if isinstance(job.source, WorkloadStep) else ()
+    return {name: limit for name, limit in job.settings.budget.items() if name not in absent}
 
 
 def _identity(source: Source) -> str | None:

@@ -9,7 +9,7 @@ from xla_bench.programs.program import Program
 from xla_bench.results.model import Cell as Value
 from xla_bench.suites.matrix import Cell
 from xla_bench.suites.settings import Layer
-from xla_bench.workloads.llama import cases as llama
+from xla_bench.workloads.protocol import WorkloadStep
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,18 +25,7 @@ class Absent:
     path: str
 
 
-@dataclasses.dataclass(frozen=True)
-class LlamaStep:
-    case: llama.Case
-    plan: llama.LlamaPlan  # all the steps of its table
-
-    @property
-    def study(self) -> str:
-        first = self.plan.cases[0]
-        return f"{first.name} {first.params}"
-
-
-Source = Program | Download | Absent | LlamaStep
+Source = Program | Download | Absent | WorkloadStep
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,10 +11,11 @@ from xla_bench.jobs.values import suggestion
 from xla_bench.results.folder import unique_stem
 from xla_bench.results.model import Cell as Value
 from xla_bench.suites.matrix import AXES, Cell
-from xla_bench.suites.model import Case, LlamaStep, Source, Suite
+from xla_bench.suites.model import Case, Source, Suite
 from xla_bench.suites.settings import KEYS, Layer, Settings, stacked
 from xla_bench.system.errors import InputError
 from xla_bench.system.patterns import name_pattern
+from xla_bench.workloads.protocol import WorkloadStep
 
 MAX_JOBS = 100_000
 
@@ -37,8 +38,8 @@ class PlannedJob:
 
     @property
     def unit(self) -> str:
-        """Jobs of one unit go to one shard: a model's throughput is derived from all its steps."""
-        return f"{self.source.study} {self.cell}" if isinstance(self.source, LlamaStep) else self.id
+        """Jobs of one unit go to one shard: a workload derives benchmarks from all its steps."""
+        return f"{self.source.group} {self.cell}" if isinstance(self.source, WorkloadStep) else self.id
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,10 +91,10 @@ def jobs_of(case: Case, defaults: Layer, overrides: Layer) -> list[PlannedJob]:
 
         flags = {key: value for key, value in overrides.items() if key not in _PICKING or key not in cell}
         settings = stacked(defaults, chosen, case.settings, flags)
-        if isinstance(case.source, LlamaStep):
-            settings = dataclasses.replace(settings, devices=case.source.case.devices)
+        if isinstance(case.source, WorkloadStep):
+            settings = dataclasses.replace(settings, devices=case.source.devices)
             if _on_runner(settings):
-                continue  # the runner cannot be given a model's weights
+                continue  # the runner cannot be given a workload's arguments
         backend, plugin = settings.option("backend"), settings.option("plugin")
         if plugin and backend in ("cuda", "rocm") and backend not in plugin:
             continue

@@ -19,7 +19,7 @@ from xla_bench.programs.folders import MAX_MODULE_BYTES
 from xla_bench.programs.loading import programs_in
 from xla_bench.programs.program import Program
 from xla_bench.results.model import Benchmark
-from xla_bench.suites.model import Absent, Download, LlamaStep
+from xla_bench.suites.model import Absent, Download
 from xla_bench.suites.plan import PlannedJob
 from xla_bench.suites.pools import Pool, accelerator_pool, cpu_pool, is_of_kind
 from xla_bench.suites.ready import PLACING, ReadyJob, failed_by, unmeasured
@@ -30,6 +30,7 @@ from xla_bench.system.errors import XlaBenchError
 from xla_bench.system.files import read_input
 from xla_bench.system.redaction import shown_url
 from xla_bench.version import VERSION
+from xla_bench.workloads.protocol import WorkloadStep
 
 _ACCELERATORS = ("cuda", "rocm", "tpu")
 # --resume keeps a result across a change to these. The variables are compared apart, without those that place a job.
@@ -64,8 +65,9 @@ class Preparer:
             software = self._once(key, self._software, program, options)
             job = dataclasses.replace(make_job(program, options, software), params=planned.params)
             stamp = self._once(("stamp", key), software_stamp, job.runtime)
-            if isinstance(planned.source, LlamaStep):
-                stamp = [*stamp, *_model_stamp(planned.source)]
+            if isinstance(planned.source, WorkloadStep):
+                text, files = planned.source.dependencies()
+                stamp = [*stamp, text, *map(file_stamp, files)]
             return ReadyJob(planned, job, self._fingerprint(job, stamp, pool), pool)
         except XlaBenchError as error:
             return _refused(planned, error)
@@ -125,8 +127,8 @@ class Preparer:
 
     def _program(self, planned: PlannedJob) -> Program:
         source = planned.source
-        if isinstance(source, LlamaStep):
-            return source.case.job().program
+        if isinstance(source, WorkloadStep):
+            return source.job.program
         if isinstance(source, Absent):
             remedy = "Use the registry in a checkout of XLA that has the file, or put the file beside the registry."
             raise JobFailed("setup", f"there is no {source.path}.", remedy)
@@ -156,11 +158,6 @@ class Preparer:
             self._cores_per_job,
         ]
         return hashlib.sha256(ascii(facts).encode()).hexdigest()
-
-
-def _model_stamp(step: LlamaStep) -> list[str]:
-    folder = step.case.source.folder
-    return [repr(step.case), *map(file_stamp, sorted(Path(folder).glob("*.safetensors")) if folder else [])]
 
 
 def _refused(planned: PlannedJob, error: XlaBenchError) -> Benchmark:

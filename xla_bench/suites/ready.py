@@ -1,7 +1,6 @@
 """A prepared job, and how to run it. A cluster's nodes run this too."""
 
 import dataclasses
-import functools
 import re
 import shutil
 import time
@@ -16,12 +15,11 @@ from xla_bench.measure.jobs import measure_job
 from xla_bench.results.folder import unique_stem
 from xla_bench.results.model import Benchmark, Notice, Setup
 from xla_bench.results.store import load_record, to_json
-from xla_bench.suites.model import LlamaStep
 from xla_bench.suites.plan import PlannedJob
 from xla_bench.suites.pools import Pool
 from xla_bench.system.errors import InputError, XlaBenchError
 from xla_bench.system.files import write_whole
-from xla_bench.workloads.llama.measuring import measure_case
+from xla_bench.workloads.protocol import WorkloadStep
 
 PLACING = re.compile("_VISIBLE_|^TPU_PROCESS_(PORT|ADDRESSES)$")
 
@@ -59,7 +57,7 @@ def run_job(ready: ReadyJob, folder: Path, machine: Machine, progress: Progress)
     started = time.monotonic()
     try:
         source = ready.planned.source
-        measure = functools.partial(measure_case, source.case) if isinstance(source, LlamaStep) else measure_job
+        measure = source.measure if isinstance(source, WorkloadStep) else measure_job
         benchmark = _without_placement(measure(ready.job, folder, progress))
     except XlaBenchError as error:
         benchmark = failed_by(ready.planned, error)

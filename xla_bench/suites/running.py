@@ -14,13 +14,13 @@ from xla_bench.results.model import Benchmark, Result
 from xla_bench.results.writer import ResultWriter
 from xla_bench.suites import durations, slurm
 from xla_bench.suites.ledger import reopened, settled
-from xla_bench.suites.llama_cases import derived_benchmarks
 from xla_bench.suites.local import run_here
-from xla_bench.suites.plan import Plan
+from xla_bench.suites.plan import Plan, PlannedJob
 from xla_bench.suites.preparing import Preparer
 from xla_bench.suites.ready import ReadyJob, job_record, run_job, unmeasured
 from xla_bench.suites.watcher import Watcher
 from xla_bench.system.errors import XlaBenchError
+from xla_bench.workloads.protocol import WorkloadStep
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +55,7 @@ def run_plan(plan: Plan, folder: Path, options: Options, watcher: Watcher) -> Re
         watcher.step("", None)
         watcher.begin(len(prepared), len(prepared) - len(rest))
         _run(rest, plan, writer, machine, options, watcher)
-        for derived in derived_benchmarks(plan.whole, writer.result(complete=False).benchmarks):
+        for derived in _derived_benchmarks(plan.whole, writer.result(complete=False).benchmarks):
             writer.add(derived)
     except BaseException:
         with contextlib.suppress(XlaBenchError):
@@ -98,6 +98,15 @@ def _as_used(machine: Machine, ready: ReadyJob, cores_per_job: int | None) -> Ma
     if cores_per_job is None or machine.cpu is None or ready.uses_accelerator:
         return machine
     return msgspec.structs.replace(machine, cpu=msgspec.structs.replace(machine.cpu, usable_cores=cores_per_job))
+
+
+def _derived_benchmarks(jobs: Sequence[PlannedJob], benchmarks: Sequence[Benchmark]) -> list[Benchmark]:
+    by_id = {benchmark.id: benchmark for benchmark in benchmarks}
+    groups: dict[str, tuple[WorkloadStep, list[Benchmark]]] = {}
+    for job in jobs:
+        if isinstance(job.source, WorkloadStep) and job.id in by_id:
+            groups.setdefault(job.unit, (job.source, []))[1].append(by_id[job.id])
+    return [derived for step, measured in groups.values() for derived in step.derive(measured)]
 
 
 def _finish(writer: ResultWriter, plan: Plan, jobs: Sequence[ReadyJob], complete: bool) -> Result:

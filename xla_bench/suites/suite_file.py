@@ -6,6 +6,7 @@ import os
 import re
 import tomllib
 import urllib.parse
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,6 @@ from xla_bench.jobs import values
 from xla_bench.jobs.values import suggestion
 from xla_bench.programs.folders import name_for
 from xla_bench.programs.loading import load_programs
-from xla_bench.suites.llama_cases import read_llama
 from xla_bench.suites.matrix import Cell, read_matrix
 from xla_bench.suites.mistakes import Mistakes, Place, Reader
 from xla_bench.suites.model import Case, Download, Source, Suite, text_digest
@@ -22,12 +22,14 @@ from xla_bench.suites.settings import KEYS, Layer
 from xla_bench.suites.slurm_options import SLURM_KEYS
 from xla_bench.system.errors import InputError
 from xla_bench.system.files import decode_text, read_input
+from xla_bench.workloads.protocol import WorkloadStep
+from xla_bench.workloads.registry import WORKLOADS
 
 FORMAT_VERSION = 1
 MAX_SUITE_BYTES = 10_000_000
 
 _TOP_KEYS = ("version", "description", "defaults", "matrix", "benchmark", "slurm")
-_CASE_KEYS = ("module", "llama", "sha256", "name", "description", "matrix")
+_CASE_KEYS = ("module", *WORKLOADS, "sha256", "name", "description", "matrix")
 _REGISTRY = re.compile(r"^[ \t]*benchmarks\s*:?\s*[{<]", re.MULTILINE)
 _EXAMPLE = 'A minimal suite is:\n[[benchmark]]\nmodule = "step.hlo"'
 
@@ -91,18 +93,25 @@ def _cases(
     settings = mistakes.read(place, table, _readers(path.parent))
     if "matrix" in table:
         cells = read_matrix(table["matrix"], (*place, "matrix"), path.parent, mistakes)
-    if "llama" in table:
-        for key in {"module", "sha256", "name", "inputs", "devices"} & table.keys():
-            mistakes.add((*place, key), "it cannot be combined with llama.")
+    if workload := next((key for key in WORKLOADS if key in table), None):
+        for key in {"module", "sha256", "name", "inputs", "devices", *WORKLOADS} & table.keys() - {workload}:
+            mistakes.add((*place, key), f"it cannot be combined with {workload}.")
         compile_only = "target" in {**defaults, **settings} or all("target" in cell for cell in cells)
-        steps = read_llama(table["llama"], (*place, "llama"), path.parent, compile_only, mistakes)
-        return [Case(step.case.name, step, settings, cells, step.case.params) for step in steps]
+        value, steps = table[workload], list[WorkloadStep]()
+
+        def read_table(readers: Mapping[str, Callable[[object], Any]]) -> dict[str, Any] | None:
+            fields = mistakes.read_table((*place, workload), value, readers)
+            return fields if isinstance(value, dict) and len(fields) == len(value) else None
+
+        with mistakes.at((*place, workload)):
+            steps += WORKLOADS[workload](read_table, path.parent, compile_only)
+        return [Case(step.job.program.name, step, settings, cells, step.job.params) for step in steps]
     sources: list[tuple[str, Source]] = []
     if "module" in table:
         with mistakes.at((*place, "module")):
             sources = _modules(values.words(table["module"]), table.get("sha256"), path.parent)
     elif isinstance(entry, dict) and len(table) == len(entry):
-        mistakes.add(place, "it has no module, and no llama.")
+        mistakes.add(place, f"it has no module, and no {' or '.join(WORKLOADS)}.")
     if "name" in table:
         with mistakes.at((*place, "name")):
             name = values.word(table["name"])

@@ -13,10 +13,9 @@ from xla_bench.measure.jobs import measure_job
 from xla_bench.measure.measurement import benchmark_of
 from xla_bench.results.folder import file_stem
 from xla_bench.results.model import Benchmark
-from xla_bench.system.errors import InputError, XlaBenchError
 from xla_bench.system.files import write_whole
 from xla_bench.workloads.llama.cases import Case
-from xla_bench.workloads.llama.hardware import Hardware, find_hardware, misfit, with_whole_gpu
+from xla_bench.workloads.llama.hardware import Hardware, misfit, with_whole_gpu
 from xla_bench.workloads.llama.metrics import with_llama_metrics
 from xla_bench.workloads.llama.request import request
 from xla_bench.workloads.llama.sources import weight_files
@@ -24,25 +23,12 @@ from xla_bench.workloads.llama.sources import weight_files
 Keep = Callable[[Benchmark], None]
 
 
-def measure_case(
-    case: Case, job: Job, result_folder: Path, progress: Progress = lambda _: None, keep: Keep = lambda _: None
-) -> Benchmark:
-    """As `measure_job`, for a job from `case.job()`."""
-    try:
-        return measure_cases({case: job}, find_hardware(job), result_folder, progress, keep)[0]
-    except JobFailed as failure:
-        return _failed(job, result_folder, failure)
-    except XlaBenchError as error:
-        kind = "input" if isinstance(error, InputError) else "setup"
-        return _failed(job, result_folder, JobFailed(kind, error.cause, error.remedy))
-
-
 def measure_cases(
     jobs: Mapping[Case, Job],
     hardware: Hardware,
     result_folder: Path,
     progress: Progress,
-    keep: Keep,
+    keep: Keep = lambda _: None,
     token: str | None = None,
 ) -> list[Benchmark]:
     """The cases are of one model, and the jobs of one setup. `keep` gets each benchmark as it grows."""

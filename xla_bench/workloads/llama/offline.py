@@ -49,6 +49,10 @@ def offline_benchmarks(plan: LlamaPlan, benchmarks: Sequence[Benchmark]) -> list
     return derived
 
 
+def offline_name(case: Case) -> str:
+    return f"{case.source.name}_offline"
+
+
 def benchmark_for(case: Case, benchmarks: Sequence[Benchmark]) -> Benchmark | None:
     """A suite may have added params of its own."""
     params = case.params
@@ -56,7 +60,7 @@ def benchmark_for(case: Case, benchmarks: Sequence[Benchmark]) -> Benchmark | No
 
 
 def _offline(case: Case, mix: Mix, prefills: Mapping[int, Benchmark | None], decode: Benchmark) -> Benchmark:
-    name = f"{case.source.name}_offline"
+    name = offline_name(case)
     # Other prompt lengths pad the prompts otherwise, and so give a figure that must not be compared with this one.
     params = {**decode.params, "mix": mix.name, "prompts": "+".join(map(str, sorted(prefills)))}
     work = schedule(mix, sorted(prefills), case.batch)
