@@ -47,7 +47,7 @@ const frame = document.querySelector("iframe");
 setTimeout(() => {
   const started = performance.now();
   frame.src = "PAGE";
-  const look = () => frame.contentDocument.querySelector("#chart .point")
+  const look = () => frame.contentDocument.querySelector("#chart .points")
     ? requestAnimationFrame(() => fetch(`/${performance.now() - started}`, { method: "POST" }))
     : setTimeout(look, 10);
   look();
@@ -122,9 +122,10 @@ def measure(folder):
         save_result(simulated(real, hour, whole=True), shutil.copytree(folder / "real", folder / f"new_{hour}"))
         adding.append(seconds_of(xla_bench("publish", f"new_{hour}", "--site=site", "--job=nightly"), folder))
         reading.append(seconds_of([sys.executable, "-c", READ_WITH_JSON], folder))
-    plotly = next(site.glob("assets/plotly*")).relative_to(folder)
-    chart = "Plotly.newPlot('chart', [{y: [1, 2], mode: 'markers'}])"
-    (folder / "peer.html").write_text(f'<div id="chart"></div><script src="{plotly}"></script><script>{chart}</script>')
+    libraries = [next(site.glob(f"assets/{name}-*")).relative_to(folder) for name in ("d3", "plot")]
+    scripts = "".join(f'<script src="{library}"></script>' for library in libraries)
+    chart = "chart.append(Plot.dotY([1, 2], {className: 'points'}).plot())"
+    (folder / "peer.html").write_text(f'<div id="chart"></div>{scripts}<script>{chart}</script>')
     opening = [seconds_until_drawn(folder, "site/index.html") for _ in range(REPEATS)]
     one_chart = [seconds_until_drawn(folder, "peer.html") for _ in range(REPEATS)]
     newest = store.run_folders(site)[-1]
