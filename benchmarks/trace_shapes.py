@@ -93,8 +93,7 @@ def enlarged(recorded: bytes, device_events: int | None) -> bytes:
             field(3, _repeated(line, repeats if _is_devices_own(plane, line) else other_repeats, period_ps, steps))
             for line in plane.lines
         ]
-        plane.ClearField("lines")
-        planes.append(field(1, b"".join([*parts, plane.SerializeToString()])))
+        planes.append(field(1, _with_fields(plane, "lines", parts)))
     space.ClearField("planes")
     return b"".join([*planes, space.SerializeToString()])
 
@@ -116,10 +115,9 @@ def _repeated(line, repeats: int, period_ps: int, stat_steps: dict[int, int]) ->
                 steps.append(stat_steps[stat.metadata_id])
                 setattr(stat, kind, _PLACEHOLDER % 2**64 if kind == "uint64_value" else _PLACEHOLDER)
     template = XLine(events=line.events).SerializeToString()
-    line.ClearField("events")
     places = np.array([found.start() for found in re.finditer(re.escape(varint(_PLACEHOLDER)), template)], int)
     first, step = np.array([value % 2**64 for value in values], np.uint64), np.array(steps, np.uint64)
-    parts = [line.SerializeToString()]
+    parts = []
     batches = min(repeats, 1 + len(template) * repeats // _BATCH_BYTES)
     for batch in np.array_split(np.arange(repeats, dtype=np.uint64), batches):
         copies = np.frombuffer(template, np.uint8)[None].repeat(len(batch), axis=0)
@@ -127,4 +125,14 @@ def _repeated(line, repeats: int, period_ps: int, stat_steps: dict[int, int]) ->
         for index in range(10):
             copies[:, places + index] = (moved >> 7 * index).astype(np.uint8) & 0x7F | (0x80 if index < 9 else 0)
         parts.append(XLine.FromString(copies.tobytes()).SerializeToString())
-    return b"".join(parts)
+    return _with_fields(line, "events", parts)
+
+
+def _with_fields(message, name: str, parts: list[bytes]) -> bytes:
+    """The message with serialized `parts` in the place of one repeated field."""
+    message.ClearField(name)
+    number = message.DESCRIPTOR.fields_by_name[name].number
+    before = {own.name: value for own, value in message.ListFields() if own.number < number}
+    for key in before:
+        message.ClearField(key)
+    return b"".join([type(message)(**before).SerializeToString(), *parts, message.SerializeToString()])

@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING
 from xla_bench.cli.analyze_logs import analyze_runner_logs
 from xla_bench.cli.output import DEFAULT_TOP, add_format_flag, print_result
 from xla_bench.cli.parser import Parser, integer_from, positive_number
+from xla_bench.cli.progress import showing_progress
 from xla_bench.system.errors import ExitStatus, InputError
 from xla_bench.system.patterns import FILTER_HELP, name_pattern
 from xla_bench.system.text import printable
@@ -88,15 +89,20 @@ def _analyze(args: argparse.Namespace) -> ExitStatus:
         peak_flops=args.peak_flops,
         peak_bandwidth=args.peak_bandwidth,
     )
-    profiles = find_profiles(args.traces)
-    if args.output_dir:
-        refuse_pipes(profiles)
-    selections = select_profiles(profiles, query)
-    if args.format == "xla_stats":
-        return _print_xla_stats(selections, named=len(profiles) > 1)
-    if args.format == "perfetto":
-        return _print_perfetto(dict(selections))
-    benchmarks = [analyze_trace(name, selection, query) for name, selection in selections]
+    benchmarks, selections = [], {}
+    with showing_progress(first_line_after=1.0) as progress:
+        progress("looking for traces")
+        profiles = find_profiles(args.traces)
+        if args.output_dir:
+            refuse_pipes(profiles)
+        for name, selection in select_profiles(profiles, query, progress):
+            if args.format in ("xla_stats", "perfetto"):
+                selections[name] = selection
+            else:
+                progress(f"making the tables of {name}")
+                benchmarks.append(analyze_trace(name, selection, query))
+    if selections:
+        return (_print_xla_stats if args.format == "xla_stats" else _print_perfetto)(selections)
     result = Result.new(Machine(), benchmarks, args.command_line)
     if args.output_dir:
         result = _save(result, profiles, args.output_dir)
@@ -122,13 +128,13 @@ def _refuse_idle_flags(args: argparse.Namespace) -> None:
         raise InputError(f"--{given[0]} has no effect with --format={args.format}.", "Leave one of them out.")
 
 
-def _print_xla_stats(selections: Iterable[tuple[str, "Selection"]], named: bool) -> ExitStatus:
+def _print_xla_stats(selections: dict[str, "Selection"]) -> ExitStatus:
     from xla_bench.trace.tables.xla_stats import unrecorded_note, xla_stats, xla_stats_text
 
-    for name, selection in selections:
+    for name, selection in selections.items():
         totals = xla_stats(selection.full)
         _warn([*(warning.message for warning in selection.full.warnings), *filter(None, [unrecorded_note(totals)])])
-        sys.stdout.write((f"# {printable(name)}\n" if named else "") + xla_stats_text(totals))
+        sys.stdout.write((f"# {printable(name)}\n" if len(selections) > 1 else "") + xla_stats_text(totals))
     return ExitStatus.DONE
 
 

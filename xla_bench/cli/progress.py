@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from xla_bench.system.text import printable
 
 # Quick steps would only clutter a log.
-_FIRST_LINE_AFTER = 2.0
+_LINE_AFTER = 2.0
 _REPEAT_LINE_EVERY = 30.0
 
 
@@ -19,9 +19,9 @@ def say(message: str) -> None:
 
 
 @contextlib.contextmanager
-def showing_progress() -> Iterator[Callable[[str], None]]:
+def showing_progress(first_line_after: float = _LINE_AFTER) -> Iterator[Callable[[str], None]]:
     """Yields the function that library code calls with what it is doing now."""
-    with _live_line() if sys.stderr.isatty() else _plain_lines() as report:
+    with _live_line() if sys.stderr.isatty() else _plain_lines(first_line_after) as report:
         yield report
 
 
@@ -38,7 +38,7 @@ def _live_line() -> Iterator[Callable[[str], None]]:
 
 
 @contextlib.contextmanager
-def _plain_lines() -> Iterator[Callable[[str], None]]:
+def _plain_lines(first_line_after: float) -> Iterator[Callable[[str], None]]:
     current, done = "", threading.Event()
 
     def report(step: str) -> None:
@@ -48,7 +48,7 @@ def _plain_lines() -> Iterator[Callable[[str], None]]:
     def print_now_and_then() -> None:
         started = printed_at = time.monotonic()
         printed = ""
-        while not done.wait(_FIRST_LINE_AFTER):
+        while not done.wait(_LINE_AFTER if printed else first_line_after):
             now = time.monotonic()
             if current and (current != printed or now - printed_at >= _REPEAT_LINE_EVERY):
                 printed, printed_at = current, now

@@ -63,8 +63,11 @@ def is_trace(path: Path) -> bool:
     """A trace's file, or a profiler's log folder."""
     if not path.is_dir():
         return path.name.lower().removesuffix(".gz").endswith((".pb", ".xplane", ".xspace"))
-    is_ours = (path / RESULT_FILE).exists() or (path / COMPARISON_FILE).exists() or is_history(path)
-    return not is_ours and any(path.rglob("*.xplane.pb*"))
+    if (path / RESULT_FILE).exists() or (path / COMPARISON_FILE).exists() or is_history(path):
+        return False
+    from xla_bench.trace.discovery import holds_traces
+
+    return holds_traces(path)
 
 
 def trace_subject(path: Path) -> Subject:

@@ -1,23 +1,19 @@
 """Reading files as people save them, and writing files whole or not at all."""
 
 import contextlib
-import gzip
-import io
 import json
 import os
-import secrets
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from xla_bench.system.errors import InputError, XlaBenchError
+from xla_bench.system.gzipped import GZIP_MAGIC, unzip, unzip_start
 from xla_bench.system.units import format_bytes
 
-_GZIP_MAGIC = b"\x1f\x8b"
 _LFS_POINTER = b"version https://git-lfs"
 _CHUNK_BYTES = 1 << 24
-_KEPT_UNMEASURED_BYTES = 1 << 27
+_HEAD_BYTES = 4096
 
 
 def read_input(path: Path, limit_bytes: int) -> bytes:
@@ -33,6 +29,16 @@ def read_input(path: Path, limit_bytes: int) -> bytes:
         raise InputError(f"cannot read {path}: {error.strerror}.", "Name a file that you may read.") from None
 
 
+def read_head(path: Path) -> bytes:
+    """Enough of a file's start, unzipped, to tell what it is. Empty for what is not a readable regular file."""
+    with contextlib.suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as stream:
+                head = stream.read(2 * _HEAD_BYTES)
+            return unzip_start(head, _HEAD_BYTES) if head.startswith(GZIP_MAGIC) else head[:_HEAD_BYTES]
+    return b""
+
+
 def read_stream(stream: BinaryIO, label: str, limit_bytes: int) -> bytes:
     chunks: list[bytes] = []
     size = 0
@@ -45,8 +51,8 @@ def read_stream(stream: BinaryIO, label: str, limit_bytes: int) -> bytes:
         if size > limit_bytes:
             raise _too_large(label, limit_bytes)
     data = b"".join(chunks)
-    if data.startswith(_GZIP_MAGIC):
-        data = _unzip(data, label, limit_bytes)
+    if data.startswith(GZIP_MAGIC):
+        data = unzip(data, label, limit_bytes)
     if data.startswith(_LFS_POINTER):
         raise InputError(f"{label} is a Git LFS pointer, not the file itself.", "Fetch the file: git lfs pull")
     return data
@@ -61,7 +67,7 @@ def decode_text(data: bytes) -> str:
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a scratch path that takes the place of `path` only if the block succeeds."""
-    scratch = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.partial")
+    scratch = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
@@ -82,27 +88,6 @@ def write_error(path: Path, error: OSError) -> XlaBenchError:
     return XlaBenchError(
         f"cannot write {path}: {error.strerror or error}.", "Free some space, or choose a folder that you may write to."
     )
-
-
-def _unzip(data: bytes, label: str, limit_bytes: int) -> bytes:
-    """A large file is measured before it is kept, so that one past the limit is refused in little memory."""
-    chunks: list[bytes] = []
-    size = 0
-    for chunk in _unzipped_chunks(data, label):
-        size += len(chunk)
-        if size > limit_bytes:
-            raise _too_large(f"{label}, once unzipped,", limit_bytes)
-        if size <= _KEPT_UNMEASURED_BYTES:
-            chunks.append(chunk)
-    return b"".join(chunks if size <= _KEPT_UNMEASURED_BYTES else _unzipped_chunks(data, label))
-
-
-def _unzipped_chunks(data: bytes, label: str) -> Iterator[bytes]:
-    try:
-        with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
-            yield from iter(lambda: stream.read(_CHUNK_BYTES), b"")
-    except (EOFError, gzip.BadGzipFile, zlib.error):
-        raise InputError(f"{label} is a damaged or truncated gzip file.", "Copy or download it again.") from None
 
 
 def _too_large(label: str, limit_bytes: int) -> InputError:

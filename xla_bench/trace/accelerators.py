@@ -25,6 +25,11 @@ def is_accelerator(plane: Plane) -> bool:
     return bool(re.fullmatch(r"/device:GPU.*|/device:TPU:\d+", plane.name))
 
 
+def is_derived(plane: Plane, line: Line) -> bool:
+    """Whether xprof made the line from a GPU's streams, so that we never read it."""
+    return plane.name.startswith("/device:GPU") and not line.name.startswith(("Stream #", "Steps", "XLA Modules"))
+
+
 def work_lines(plane: Plane) -> list[Line]:
     if plane.name.startswith("/device:TPU"):
         return _named(plane, "XLA Ops")
@@ -120,7 +125,9 @@ class AcceleratorReader:
         directions = [direction_in(own.name) if own.name.startswith("hipMemcpy") else None for own in calls.metadata]
         for direction in sorted(set(filter(None, directions))):
             launched = calls.numbers["correlation_id"][calls.where([own == direction for own in directions])]
-            directed = rows[np.isin(correlation_ids, launched[launched != ABSENT])]
+            if not len(launched := np.sort(launched[launched != ABSENT])):
+                continue
+            directed = rows[launched.take(launched.searchsorted(correlation_ids), mode="clip") == correlation_ids]
             for code, own in groups(activity[directed]):
                 activity[directed[own]] = self.catalog.with_direction(code, direction)
 

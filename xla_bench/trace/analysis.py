@@ -4,7 +4,7 @@ import dataclasses
 import math
 import re
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
 
@@ -53,13 +53,15 @@ def groupings(names: list[str]) -> tuple[str, ...]:
     return tuple(GROUPINGS if "all" in words else dict.fromkeys(known[word] for word in words))
 
 
-def select_profiles(profiles: Sequence[Profile], query: Query) -> Iterator[tuple[str, Selection]]:
+def select_profiles(
+    profiles: Sequence[Profile], query: Query, progress: Callable[[str], None] = lambda _: None
+) -> Iterator[tuple[str, Selection]]:
     """Reads one at a time."""
     start, end = query.window
     if not (-math.inf if start is None else start) < (math.inf if end is None else end):
         raise InputError("the time window is empty.", "Give a start that comes before the end.")
     for profile in profiles:
-        yield profile.name, select(load_trace(profile.files), query.window, query.pattern)
+        yield profile.name, select(load_trace(profile.files, progress=progress), query.window, query.pattern)
 
 
 def analyze_trace(name: str, selection: Selection, query: Query) -> Benchmark:

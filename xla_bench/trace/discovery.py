@@ -7,10 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from xla_bench.system.errors import InputError
+from xla_bench.system.files import read_head
 from xla_bench.trace.host import profile_bounds_ns
 from xla_bench.trace.xspace import open_xspace
 
-_TRACE_NAME = re.compile(r"(?!\.).*(xplane|xspace).*\.pb(\.gz)?", re.I)
+_TRACE_NAME = re.compile(r".*(xplane|xspace).*\.pb(\.gz)?", re.I)
+# The first plane's tag and length, its id if it has one, and a name such as profilers give.
+_VARINT = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
+_TRACE_START = re.compile(rb"\n%b(\x08%b)?\x12%b(/(host|device|custom):|Task Environment|Host )" % ((_VARINT,) * 3))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +35,10 @@ def find_profiles(paths: Sequence[Path]) -> list[Profile]:
     return list(named.values())
 
 
+def holds_traces(folder: Path) -> bool:
+    return any(_TRACE_NAME.fullmatch(path.name) or _starts_as_trace(path) for path in folder.rglob("[!.]*"))
+
+
 def trace_stem(path: Path) -> str:
     return _readable(re.sub(r"(?i)(\.xplane)?(\.pb)?(\.gz)?$", "", path.name) or path.name)
 
@@ -48,26 +56,30 @@ def _in_folder(top: Path) -> list[Profile]:
     for parent, folders, names in os.walk(top):
         folders.sort()
         folder, present = Path(parent), set(names)
-        files = [
-            folder / name
-            for name in sorted(names)
-            if _TRACE_NAME.fullmatch(name) and not (name.endswith(".gz") and name[:-3] in present)
-        ]
-        resolved = folder.resolve()
-        is_session = resolved.parent.parts[-2:] == ("plugins", "profile")
-        if files and (is_session or (len(files) > 1 and _recorded_together(files))):
-            profiles.append(Profile(_readable(resolved.name), files))
-        else:
-            profiles += map(_alone, files)
+        names = sorted(name for name in names if name[0] != "." and not (name.endswith(".gz") and name[:-3] in present))
+        named = [folder / name for name in names if _TRACE_NAME.fullmatch(name)]
+        # A name such as a.xplane.pb.bak is that of a copy.
+        taken = tuple(path.name for path in named)
+        others = [folder / name for name in names if not name.startswith(taken) and _starts_as_trace(folder / name)]
+        profiles += [*_grouped(folder, named), *(map(_alone, others) if named else _grouped(folder, others))]
     if not profiles:
-        other = min(top.glob("*.pb"), default=None)
         raise InputError(
-            f"{top} holds no .xplane.pb file.",
-            f"If {other} is a trace, name the file itself."
-            if other
-            else "Name a trace, or the folder given to jax.profiler.trace, which writes when its block ends.",
+            f"{top} holds no .xplane.pb file, nor a trace under another name.",
+            "Name a trace, or the folder given to jax.profiler.trace, which writes when its block ends.",
         )
     return profiles
+
+
+def _starts_as_trace(path: Path) -> bool:
+    return bool(_TRACE_START.match(read_head(path)))
+
+
+def _grouped(folder: Path, files: list[Path]) -> list[Profile]:
+    resolved = folder.resolve()
+    is_session = resolved.parent.parts[-2:] == ("plugins", "profile")
+    if files and (is_session or (len(files) > 1 and _recorded_together(files))):
+        return [Profile(_readable(resolved.name), files)]
+    return list(map(_alone, files))
 
 
 def _recorded_together(files: list[Path]) -> bool:

@@ -15,12 +15,15 @@ HOST_PLANE = "/host:CPU"
 RUN_MARK = "xla_bench_run"
 # The Python tracer records millions of shorter calls, which count as their callers' time.
 _SHORTEST_CALL_PS = 10_000_000
-_LABELS = (*OP_LABELS, "device_ordinal", "allocator_name", "index_on_host")
-_NUMBERS = ("run_id", "_p", "_c", "step_num", "peak_bytes_in_use", "correlation_id")
+_LABELS = ("hlo_op", "allocator_name", "index_on_host")
+_NUMBERS = ("step_num", "peak_bytes_in_use", "correlation_id")
+_CPU_OP_LABELS = (*_LABELS, *OP_LABELS, "device_ordinal")
+_CPU_OP_NUMBERS = (*_NUMBERS, "run_id", "_p", "_c")
 
 
-def host_events(plane: Plane, origin_ns: int) -> TimedEvents:
-    return timed_events(plane, plane.lines, origin_ns, _LABELS, _NUMBERS)
+def host_events(plane: Plane, origin_ns: int, for_cpu_ops: bool) -> TimedEvents:
+    stats = (_CPU_OP_LABELS, _CPU_OP_NUMBERS) if for_cpu_ops else (_LABELS, _NUMBERS)
+    return timed_events(plane, plane.lines, origin_ns, *stats)
 
 
 def read_host(name: str, space: XSpace, timed: TimedEvents | None, modules: Modules) -> Host:

@@ -2,17 +2,17 @@
 
 import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from xla_bench.results.model import Notice
 from xla_bench.trace import host as host_plane
-from xla_bench.trace.accelerators import AcceleratorReader, is_accelerator, work_lines
+from xla_bench.trace.accelerators import AcceleratorReader, is_accelerator, is_derived, work_lines
 from xla_bench.trace.activities import Catalog, Modules
 from xla_bench.trace.model import Device, Host, Role, Trace
-from xla_bench.trace.xspace import XSpace, open_xspace
+from xla_bench.trace.xspace import Line, XSpace, open_xspace
 
 # A line's timestamp counts from the profile's start or, in older traces, from 1970.
 _EPOCH_FROM_NS = 10**15
@@ -20,10 +20,13 @@ _DAY_NS = 86_400 * 10**9
 _DROPPED = re.compile(r"dropped|truncat|reaches max|buffer (is )?full", re.I)
 
 
-def load_trace(paths: Sequence[Path], optimized_module: bytes | None = None) -> Trace:
+def load_trace(
+    paths: Sequence[Path], optimized_module: bytes | None = None, progress: Callable[[str], None] = lambda _: None
+) -> Trace:
     """`optimized_module`, a serialized HloModuleProto, describes the ops of a program that the trace lacks."""
-    loader = _Loader(optimized_module)
+    loader = _Loader(optimized_module, progress)
     for path in paths:
+        progress(f"reading {path.name}")
         with open_xspace(path) as space:
             loader.add(path, space)
     devices = loader.devices
@@ -37,7 +40,8 @@ def load_trace(paths: Sequence[Path], optimized_module: bytes | None = None) -> 
 
 
 class _Loader:
-    def __init__(self, optimized_module: bytes | None) -> None:
+    def __init__(self, optimized_module: bytes | None, progress: Callable[[str], None]) -> None:
+        self.progress = progress
         self.optimized_module = optimized_module
         self.catalog = Catalog()
         self.hosts: list[Host] = []
@@ -51,17 +55,20 @@ class _Loader:
         modules = Modules(space, self.optimized_module)
         self.warnings += _profiler_notices(space)
         threads = space.plane(host_plane.HOST_PLANE)
-        timed = host_plane.host_events(threads, origin_ns) if threads else None
+        accelerators = list(filter(is_accelerator, space.planes))
+        self.saw_device_plane |= bool(accelerators)
+        working = list(filter(work_lines, accelerators))
+        self._report(path, threads.lines if threads else [], "the host")
+        timed = host_plane.host_events(threads, origin_ns, for_cpu_ops=not working) if threads else None
         reader = AcceleratorReader(index, origin_ns, self.catalog, modules, timed)
         devices, unplaced = [], 0
-        for plane in filter(is_accelerator, space.planes):
-            self.saw_device_plane = True
-            if work_lines(plane):
-                device, lost = reader.read(plane)
-                devices += [device] if len(device.events) else []
-                unplaced += lost
+        for plane in working:
+            self._report(path, work_lines(plane), plane.name.removeprefix("/device:"))
+            device, lost = reader.read(plane)
+            devices += [device] if len(device.events) else []
+            unplaced += lost
         if threads and timed and len(rows := host_plane.cpu_op_rows(timed)):
-            if devices:
+            if working:
                 self._warn("cpu_ops_left_out", f"{len(rows):,} ops ran on the CPU backend, and are in no table.")
             else:
                 devices = host_plane.read_cpu_devices(threads, timed, rows, index, self.catalog, modules)
@@ -73,6 +80,9 @@ class _Loader:
         self.devices += devices
         self.hosts.append(host_plane.read_host(self._host_name(path, space), space, timed, modules))
 
+    def _report(self, path: Path, lines: list[Line], owner: str) -> None:
+        self.progress(f"reading {path.name}: {sum(len(line.starts) for line in lines):,} events of {owner}")
+
     def _warn(self, code: str, message: str) -> None:
         self.warnings.append(Notice(code=code, message=message))
 
@@ -82,7 +92,8 @@ class _Loader:
 
     def _origin_ns(self, space: XSpace) -> int:
         """The line timestamp that is time 0: the start of the first host's profile."""
-        stamps = [line.timestamp_ns for plane in space.planes for line in plane.lines if len(line.starts)]
+        lines = [line for plane in space.planes for line in plane.lines if not is_derived(plane, line)]
+        stamps = [line.timestamp_ns for line in lines if len(line.starts)]
         absolute = [stamp for stamp in stamps if stamp > _EPOCH_FROM_NS]
         bounds = host_plane.profile_bounds_ns(space)
         began = min(absolute) if absolute else bounds[0] if bounds else None

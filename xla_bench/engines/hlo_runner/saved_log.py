@@ -1,20 +1,16 @@
 """A saved log of hlo_runner_main, as benchmarks."""
 
-import contextlib
-import gzip
 import re
 import statistics
-import zlib
 from collections import Counter, defaultdict, deque
 from pathlib import Path
 
 from xla_bench.engines.hlo_runner.timing_lines import MARK, Repeat, repeats_in
 from xla_bench.programs.folders import name_for
 from xla_bench.results.model import Benchmark, Cell, Column, Metric, Notice, Setup, Table
-from xla_bench.system.files import decode_text, read_input
+from xla_bench.system.files import decode_text, read_head, read_input
 
 MAX_LOG_BYTES = 2_000_000_000
-_HEAD_BYTES = 4096
 _STARTED = re.compile(r"\*\* Running ([^\n]{1,4096}?) \*\*")
 _PROFILED = ("Saving xspace result to", "--xla_gpu_dump_xspace_to=")
 _CONTROL_CHARACTER = re.compile("[\x00-\x07\x0e-\x19\x1c-\x1f]")
@@ -27,7 +23,7 @@ _COLUMNS = [
 
 def runner_log_text(path: Path) -> str | None:
     """The text, if the file is the runner's log. A trace is turned away by its first bytes, without being read."""
-    if not path.is_file() or not _starts_as_text(path):
+    if not _starts_as_text(path):
         return None
     text = decode_text(read_input(path, MAX_LOG_BYTES))
     return text if MARK in text or _STARTED.search(text) else None
@@ -48,11 +44,8 @@ def benchmarks_in_logs(logs: list[str]) -> list[Benchmark]:
 
 
 def _starts_as_text(path: Path) -> bool:
-    with contextlib.suppress(OSError, EOFError, zlib.error), path.open("rb") as stream:
-        is_zipped = stream.peek(2).startswith(b"\x1f\x8b")
-        head = decode_text((gzip.open(stream) if is_zipped else stream).read(_HEAD_BYTES))  # noqa: SIM115
-        return len(_CONTROL_CHARACTER.findall(head)) <= len(head) // 200
-    return False
+    head = decode_text(read_head(path))
+    return bool(head) and len(_CONTROL_CHARACTER.findall(head)) <= len(head) // 200
 
 
 def _launches(text: str) -> list[tuple[str, list[Repeat]]]:
