@@ -28,6 +28,7 @@ from xla_bench.engines.hlo_runner.snapshot import as_hlo_proto, write_snapshot
 from xla_bench.engines.protocol import Compilation, ProfiledRuns
 from xla_bench.engines.watchdog import Watchdog
 from xla_bench.jobs.job import Job, JobFiles, Progress
+from xla_bench.jobs.schema import flag_texts
 from xla_bench.results.enums import ErrorKind
 from xla_bench.results.model import Metric, Notice, Setup
 from xla_bench.system.errors import InputError, XlaBenchError
@@ -254,10 +255,7 @@ def _refuse_what_needs_jax(job: Job) -> None:
     has_ranks = ranks is not None and ranks.num_nodes > 1
     is_mocked = "enable_mock_nccl" in flag_values(runtime.runner_flags)
     asked = {
-        "--python or --jax": runtime.python,
-        "--import": runtime.imports,
-        "--cold_cache": job.cold_cache,
-        "--target": job.target,
+        **{f"--{option.name}": option.embedded_only for option in flag_texts(job)},
         "arguments that are made with jax": job.arguments.provider,
         "--num_nodes on the host": has_ranks and runtime.backend == "cpu",
         "--num_nodes without --address": has_ranks and ranks and not (ranks.address or is_mocked),
