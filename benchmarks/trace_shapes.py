@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import os
 import re
 import subprocess
 import sys
@@ -59,7 +60,9 @@ def write_traces(shape: Shape, corpus: Path | None, flax_python: str, usual: Pat
         return
     with tempfile.TemporaryDirectory() as logs:
         program = [flax_python, "-B", str(source)] if source else [sys.executable, "-c", CPU_LOOP]
-        subprocess.run([*program, logs], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(
+            [*program, logs], check=True, stdout=subprocess.DEVNULL, env=os.environ | {"JAX_PLATFORMS": "cpu"}
+        )
         recorded = next(Path(logs).rglob("*.xplane.pb")).read_bytes()
     usual.write_bytes(recorded)
     tenfold.write_bytes(enlarged(recorded, None))
