@@ -10,11 +10,11 @@ from typing import Any
 
 from xla_bench.jobs.option import Changes
 from xla_bench.jobs.schema import SUITE_SCOPES, options_in
-from xla_bench.jobs.values import suggestion
+from xla_bench.jobs.values import suggestion, words
 from xla_bench.suites.mistakes import Mistakes, Place
 from xla_bench.suites.settings import KEYS
 from xla_bench.system.errors import InputError
-from xla_bench.system.redaction import MASK, is_secret_name, redact, redact_words
+from xla_bench.system.redaction import is_secret_name, redact
 
 AXES = tuple(name for name, option in options_in(SUITE_SCOPES).items() if option.changes != Changes.NOTHING)
 # `include` may set these too. They are no part of a job's id.
@@ -134,14 +134,9 @@ def _label(axis: str, entry: object, value: Any) -> str:
         return redact(
             " ".join(name if is_secret_name(name) else f"{name}={text}" for name, text in sorted(value.items()))
         )
-    if not isinstance(value, str):
-        if not isinstance(value, tuple) or axis == "imports":
-            return _as_written(entry)
-        # A label becomes part of file names, where a mask would be taken for a value again.
-        return shlex.join(word.replace(f"={MASK}", "") for word in redact_words(value) if word != MASK)
+    if isinstance(value, tuple) and axis != "imports":
+        return shlex.join(value)
     # A path is labelled as it was written, so that ids are the same in every checkout.
-    return str(entry).strip() if "/" in value else value
-
-
-def _as_written(entry: object) -> str:
-    return " ".join(entry) if isinstance(entry, list) else str(entry).lower() if isinstance(entry, bool) else str(entry)
+    if axis == "imports" or "/" in str(value):
+        return " ".join(words(entry))
+    return KEYS[axis].to_flags(value)[0] if isinstance(value, bool) else str(value)
