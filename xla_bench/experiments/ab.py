@@ -1,4 +1,4 @@
-"""Measures two setups now, until it is known how they compare."""
+"""An A/B experiment: measures two setups in pairs of processes until the sequential test decides."""
 
 import contextlib
 import dataclasses
@@ -17,6 +17,7 @@ from xla_bench.experiments.stopping import DEFAULT_MAX_TIME, SequentialTest, has
 from xla_bench.jobs.job import Job, Progress, prefixed
 from xla_bench.measure.loop import SideFailed
 from xla_bench.results.comparison import COMPARISON_FILE, Comparison, Comparisons
+from xla_bench.results.enums import ErrorKind, Status, Verdict
 from xla_bench.results.model import SCHEMA_VERSION, Benchmark, Notice
 from xla_bench.results.store import to_json
 from xla_bench.results.writer import ResultWriter
@@ -97,11 +98,9 @@ def compare_jobs(
     paired = PairedRun(shared, folder, thresholds.metrics, progress, threshold_ratio or 1.0)
 
     def is_known(name: str, check: InterimCheck) -> bool:
-        return (
-            not check.low <= threshold_ratio <= check.high
-            if threshold_ratio
-            else has_verdict(thresholds.limits(name), check)
-        )
+        if threshold_ratio:
+            return not check.low <= threshold_ratio <= check.high
+        return has_verdict(thresholds.limits(name), check)
 
     rule = SequentialTest(
         is_known, (1 - thresholds.confidence) * share, options.max_time, options.pairs, threshold_ratio or 1.0
@@ -110,11 +109,11 @@ def compare_jobs(
 
     def decide(pair: Pair) -> None:
         nonlocal checks
-        if paired.outputs.is_settled or paired.log_ratios:
+        if paired.outputs.is_done or paired.log_ratios:
             checks = rule.final_checks(paired.log_ratios, time.monotonic() - started)
         if checks is not None and shared.jobs[0].profile:
             verdicts = {thresholds.limits(name).verdict(check.low, check.high) for name, check in checks.items()}
-            paired.profile(pair, thoroughly=verdicts != {"unchanged"})
+            paired.profile(pair, thoroughly=verdicts != {Verdict.UNCHANGED})
 
     try:
         while checks is None:
@@ -151,13 +150,16 @@ def _row(paired: PairedRun, name: str, check: InterimCheck | None, options: AbOp
     base, head = paired.benchmarks()
     if name not in base.metrics or name not in head.metrics:
         shared = ", ".join(metric for metric in base.metrics if metric in head.metrics)
-        return Comparison(id=head.id, metric=name, verdict="missing", message=f"The sides both measure only: {shared}.")
+        return Comparison(
+            id=head.id, metric=name, verdict=Verdict.MISSING, message=f"The sides both measure only: {shared}."
+        )
     before, after = base.metrics[name], head.metrics[name]
     row = Comparison(id=head.id, metric=name, verdict="", unit=before.unit, base=before.value, head=after.value)
     if check is None:
         return judge_exactly(row, before.value, after.value, options.thresholds.limits(name, before.better, exact=True))
     verdict = options.thresholds.limits(name, before.better).verdict(check.low, check.high)
     more = f"--processes={max(4 * options.pairs, 10)}" if options.pairs else "a longer --max_time"
+    advice = f"For a verdict, run again with {more}, or on a quieter machine."
     # Each side's own median carries noise that the pairing cancels, so the two are shown around their common level.
     level = math.sqrt(before.value * after.value)
     return msgspec.structs.replace(
@@ -168,26 +170,32 @@ def _row(paired: PairedRun, name: str, check: InterimCheck | None, options: AbOp
         ratio=check.ratio,
         interval=(check.low, check.high),
         confidence=options.thresholds.confidence,
-        message=f"To settle it, run again with {more}, or on a quieter machine." if verdict == "inconclusive" else None,
+        message=advice if verdict == Verdict.INCONCLUSIVE else None,
     )
 
 
 def _wrong(row: Comparison, mismatch: str) -> Comparison:
-    speed = {"improved": "faster, but", "regressed": "slower, and"}.get(row.verdict, "") if row.unit == "s" else ""
+    speed = (
+        {Verdict.IMPROVED: "faster, but", Verdict.REGRESSED: "slower, and"}.get(row.verdict, "")
+        if row.unit == "s"
+        else ""
+    )
     message = f"Head is {speed}{' ' * bool(speed)}wrong: {mismatch}. If that is acceptable, give a wider --tolerance."
-    return msgspec.structs.replace(row, verdict="wrong_output", message=message)
+    return msgspec.structs.replace(row, verdict=Verdict.WRONG_OUTPUT, message=message)
 
 
 def _failed(paired: PairedRun, error: SideFailed, shared: SharedInputs) -> Outcome:
     benchmarks = paired.benchmarks(error)
     side, other = SIDES[error.side], benchmarks[1 - error.side]
     if not other.metrics:
-        benchmarks[1 - error.side] = msgspec.structs.replace(other, status="skipped", error=f"The {side} side failed.")
-    verdict, message = "failed", f"{side}: {error}"
+        benchmarks[1 - error.side] = msgspec.structs.replace(
+            other, status=Status.SKIPPED, error=f"The {side} side failed."
+        )
+    verdict, message = Verdict.FAILED, f"{side}: {error}"
     # Some other jax could read the module, so this release is only too old or too new for it.
-    if error.kind == "unreadable" and (shared.argument_types or shared.output_types):
-        verdict, message = "missing", f"{side} was skipped, as it cannot read the module: {error.cause}"
-        benchmarks[error.side] = msgspec.structs.replace(benchmarks[error.side], status="skipped", error_kind=None)
+    if error.kind == ErrorKind.UNREADABLE and (shared.argument_types or shared.output_types):
+        verdict, message = Verdict.MISSING, f"{side} was skipped, as it cannot read the module: {error.cause}"
+        benchmarks[error.side] = msgspec.structs.replace(benchmarks[error.side], status=Status.SKIPPED, error_kind=None)
     metric = next(iter(paired.metrics), "planned_memory" if paired.jobs[0].compile_only else "wall_time")
     row = Comparison(id=benchmarks[1].id, metric=metric, verdict=verdict, message=message)
     return Outcome(benchmarks, [row], [], error)

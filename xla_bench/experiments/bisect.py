@@ -18,7 +18,7 @@ from xla_bench.results.model import SCHEMA_VERSION
 def bisect(
     prober: Prober, journal: Journal, threshold_ratio: float | None, say: Progress, command: Sequence[str]
 ) -> Bisection:
-    """A candidate is bad above `threshold_ratio` times the good end's figure; by default, halfway between the ends."""
+    """A candidate is bad above `threshold_ratio` times the good end's value; by default, halfway between the ends."""
     names = prober.candidates.names
     good, bad = names[0], names[-1]
     record = Bisection(
@@ -36,8 +36,8 @@ def bisect(
         say(f"resuming: {len(journal.steps)} steps were done already")
     else:
         ends, outcome = _try_ends(prober, good, bad)
-        if doubt := _why_not_confirmed(ends, threshold_ratio):
-            return _with_evidence(msgspec.structs.replace(record, message=doubt, steps=ends), prober, outcome)
+        if reason := _why_not_confirmed(ends, threshold_ratio):
+            return _with_evidence(msgspec.structs.replace(record, message=reason, steps=ends), prober, outcome)
         journal.add(*ends)
         say(f"confirmed: {good} is good and {bad} is bad")
     bad_end = journal.steps[bad]
@@ -89,9 +89,9 @@ def _why_not_confirmed(ends: list[Step], threshold_ratio: float | None) -> str |
     good, bad = ends
     if good.verdict != "good":
         return f"{good.name} is not good: {good.message}"
-    figure = f": it takes {bad.ratio:.3f} times what {good.name} does" if bad.ratio else ""
+    value = f": it takes {bad.ratio:.3f} times what {good.name} does" if bad.ratio else ""
     if bad.verdict != "bad" or (threshold_ratio and bad.ratio and bad.ratio <= threshold_ratio):
-        return f"{bad.name} could not be shown to be bad here{figure}. There is nothing to search for."
+        return f"{bad.name} could not be shown to be bad here{value}. There is nothing to search for."
     return None
 
 
@@ -99,7 +99,7 @@ def _try_candidate(prober: Prober, good: str, name: str, threshold_ratio: float 
     try:
         if prober.look_for == "crash":
             return prober.run_alone(name, bad_end.error_kind if bad_end else None)
-        # The good end is measured again each time: a figure from an hour ago says little of the machine now.
+        # The good end is measured again each time: a value from an hour ago says little of the machine now.
         return prober.step_of(name, prober.compare(good, name, threshold_ratio), threshold_ratio)
     except Skip as reason:
         return Step(name=name, verdict="skip", message=str(reason))
@@ -115,7 +115,7 @@ def _conclusion(
         last = prober.step_of(boundary.first_bad, outcome) if outcome else None
     if last is None or last.verdict != "bad":
         return "unconfirmed", (
-            f"Measured afresh, {boundary.first_bad} could not be shown to be worse than {boundary.last_good}. "
+            f"On fresh samples, {boundary.first_bad} could not be shown to be worse than {boundary.last_good}. "
             "The change may have come in small steps, or noise may have misled the search: see the steps."
         )
     whole = steps[prober.candidates.names[-1]].ratio

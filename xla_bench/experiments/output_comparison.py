@@ -14,26 +14,28 @@ class OutputComparison:
     def __init__(self, shared: SharedInputs, files: list[JobFiles]) -> None:
         self.mismatch: str | None = None
         self.notices: list[Notice] = []
-        self.is_settled = not shared.check_outputs
+        self.is_done = not shared.check_outputs
         self._shared = shared
         self._base, self._head = (each.folder / "outputs.npz" for each in files)
         self._base_again = files[0].folder / "outputs_again.npz"
 
     def next_dumps(self) -> list[Path | None]:
-        if self.is_settled:
+        if self.is_done:
             return [None, None]
         return [self._base_again, None] if self.mismatch else [self._base, self._head]
 
     def check(self) -> None:
         """Outputs that differ stay on disk, to be looked at."""
-        if self.is_settled:
+        if self.is_done:
             return
-        self.is_settled = True
+        self.is_done = True
         if not all(path.exists() for path in self.next_dumps() if path):
-            self._doubt("a side did not save its outputs.")
+            self._leave_unchecked("a side did not save its outputs.")
         elif self.mismatch:
             if own := self._compare(self._base_again).mismatch:
-                self._doubt(f"base does not give the same ones twice: {own.replace('head', 'its second run')}.")
+                self._leave_unchecked(
+                    f"base does not give the same ones twice: {own.replace('head', 'its second run')}."
+                )
         else:
             self._judge(self._compare(self._head))
         self._base_again.unlink(missing_ok=True)
@@ -46,15 +48,15 @@ class OutputComparison:
 
     def _judge(self, found: OutputCheck) -> None:
         if found.mismatch:
-            self.mismatch, self.is_settled = found.mismatch, not found.same_shapes
+            self.mismatch, self.is_done = found.mismatch, not found.same_shapes
         elif not found.informative:
-            self._doubt("all of them are zero, infinite or NaN. Give real arguments: --inputs=F.npz")
+            self._leave_unchecked("all of them are zero, infinite or NaN. Give real arguments: --inputs=F.npz")
 
     def _compare(self, other: Path) -> OutputCheck:
         shared = self._shared
         return check_outputs(self._base, other, shared.output_types, shared.argument_types, shared.tolerance)
 
-    def _doubt(self, why: str) -> None:
+    def _leave_unchecked(self, why: str) -> None:
         self.mismatch = None
         message = f"{self._shared.jobs[1].id}: the outputs could not be checked, because {why}"
         self.notices.append(Notice(code="outputs_unchecked", message=message))

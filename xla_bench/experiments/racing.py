@@ -1,6 +1,6 @@
 """Races settings of flags against the default. It is handed a function that measures one pair of processes.
 
-A race only chooses. The best of many noisy figures flatters itself, so its winner must be measured afresh.
+A race only chooses. The best of many noisy ratios is biased low, so the winner must be measured again.
 """
 
 import dataclasses
@@ -17,7 +17,7 @@ _FEWEST_ROUNDS_TO_HALVE = 2
 # Until a second round shows how noisy a pair is, it is taken to be this noisy.
 _FIRST_ROUND_NOISE = 0.05
 _LEAST_NOISE = 0.003
-_BENEFIT_OF_DOUBT = 2.0  # standard errors
+_MARGIN = 2.0  # standard errors
 
 
 class Disqualified(Exception):
@@ -40,7 +40,7 @@ class Entry:
         return statistics.fmean(self.log_ratios)
 
 
-Measure = Callable[[Setting], float]  # the log of the setting's figure over the default's; may raise Disqualified
+Measure = Callable[[Setting], float]  # the log of the setting's value over the default's; may raise Disqualified
 
 
 def search(values: Mapping[str, Sequence[str]], measure: Measure, threshold: float) -> list[Entry]:
@@ -84,16 +84,16 @@ def _race(racing: list[Entry], everyone: list[Entry], measure: Measure, gain: fl
 
 
 def _survivors(racing: list[Entry], noise: float, gain: float, rounds: int) -> list[Entry]:
-    def doubt(entry: Entry) -> float:
-        return _BENEFIT_OF_DOUBT * noise / math.sqrt(len(entry.log_ratios))
+    def margin(entry: Entry) -> float:
+        return _MARGIN * noise / math.sqrt(len(entry.log_ratios))
 
     ranked = sorted(racing, key=lambda entry: entry.mean)
     for place, entry in enumerate(ranked):
-        if entry.mean - doubt(entry) > -gain:
+        if entry.mean - margin(entry) > -gain:
             entry.outcome = "no_gain"
         elif entry is ranked[0] or entry is _simplest_of_the_best(ranked, gain, noise):
             continue
-        elif entry.mean - doubt(entry) > ranked[0].mean + doubt(ranked[0]) + gain or (
+        elif entry.mean - margin(entry) > ranked[0].mean + margin(ranked[0]) + gain or (
             rounds >= _FEWEST_ROUNDS_TO_HALVE and place >= math.ceil(len(ranked) / 2)
         ):
             entry.outcome = "beaten" if entry.mean < -gain else "no_gain"
@@ -101,9 +101,9 @@ def _survivors(racing: list[Entry], noise: float, gain: float, rounds: int) -> l
 
 
 def _simplest_of_the_best(entries: list[Entry], gain: float, noise: float) -> Entry:
-    """A flag must earn its place: one that adds less than the threshold, or than noise could, is left out."""
-    price = max(gain, noise * math.sqrt(2 / min(len(entry.log_ratios) for entry in entries)))
-    return min(entries, key=lambda entry: entry.mean + price * len(entry.setting))
+    """A flag that gains less than the threshold, or than noise could, is left out."""
+    penalty = max(gain, noise * math.sqrt(2 / min(len(entry.log_ratios) for entry in entries)))
+    return min(entries, key=lambda entry: entry.mean + penalty * len(entry.setting))
 
 
 def _combinations(entries: list[Entry], gain: float) -> list[Setting]:

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 
+from xla_bench.results.enums import Verdict
 from xla_bench.verdicts.sequential import FEWEST_PAIRS, InterimCheck, final_check, scheduled_check, single_check
 from xla_bench.verdicts.thresholds import ChangeThreshold
 
@@ -44,6 +45,6 @@ class SequentialTest:
 def has_verdict(limits: ChangeThreshold, check: InterimCheck) -> bool:
     """A ratio that seems to be beyond the threshold is worth more pairs, even once a large change is ruled out."""
     verdict = limits.verdict(check.low, check.high)
-    if verdict == "unchanged":
-        return limits.threshold == 0 or limits.verdict(check.ratio, check.ratio) == "unchanged"
-    return verdict != "inconclusive" and check.high < _WIDEST_INTERVAL * check.low
+    if verdict == Verdict.UNCHANGED:
+        return limits.threshold == 0 or limits.verdict(check.ratio, check.ratio) == Verdict.UNCHANGED
+    return verdict != Verdict.INCONCLUSIVE and check.high < _WIDEST_INTERVAL * check.low

@@ -18,6 +18,7 @@ from xla_bench.jobs.job import Job, Progress, prefixed
 from xla_bench.measure.interleaving import log_ratio
 from xla_bench.measure.loop import SideFailed
 from xla_bench.results.comparison import Comparisons
+from xla_bench.results.enums import Verdict
 from xla_bench.results.model import SCHEMA_VERSION, Notice
 from xla_bench.results.writer import ResultWriter
 from xla_bench.system.errors import InputError
@@ -64,7 +65,7 @@ def tune(
         comparison = run_ab([contest], options, writers, prefixed(progress, "confirming"))
         for writer in writers:
             writer.finish(complete=True)
-        winner.outcome = "confirmed" if comparison.comparisons[0].verdict == "improved" else "not_confirmed"
+        winner.outcome = "confirmed" if comparison.comparisons[0].verdict == Verdict.IMPROVED else "not_confirmed"
         words = [flag_word("head_xla_flags", shlex.join(winner.setting)), *runtime_words]
         reproduce = command_for("ab", job, words + [flag_word("metrics", name) for name in options.thresholds.metrics])
     return Tuning(
@@ -100,7 +101,7 @@ class _Race:
         paired = self._paired_runs[setting]
         try:
             paired.add_pair()
-            while not paired.outputs.is_settled:
+            while not paired.outputs.is_done:
                 paired.add_pair()
         except SideFailed as error:
             if error.side == 0:

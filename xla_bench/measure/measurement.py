@@ -80,7 +80,7 @@ def benchmark_of(job: Job, files: JobFiles, processes: Sequence[Measurement], fa
 def _merged(metrics: list[Metric]) -> Metric:
     """The median of the processes' medians, so that a process with more samples has no more say."""
     values = [metric.value for metric in metrics]
-    # Autotuning can make even the compiler's figures differ between processes.
+    # Autotuning can make even exact metrics differ between processes.
     exact = all(metric.exact for metric in metrics) and len(set(values)) == 1
     samples = [] if exact else [own for metric in metrics for own in metric.samples or [[metric.value]]]
     value = values[0] if exact else statistics.median(values)

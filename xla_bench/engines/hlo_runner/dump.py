@@ -1,24 +1,17 @@
 """What the runner does not print, from the files that --xla_dump_to makes it write."""
 
-import dataclasses
 from pathlib import Path
 from typing import Any
 
 from google.protobuf.message import DecodeError
 
+from xla_bench.engines.protocol import Compilation
 from xla_bench.hlo.messages import HLO
 from xla_bench.hlo.shapes import HOST_MEMORY_SPACE
 from xla_bench.system.protos import text_of
 
 
-@dataclasses.dataclass(frozen=True)
-class Dump:
-    module: bytes  # the optimized HloModuleProto
-    text: Path | None
-    memory: dict[str, int]  # by metric, for one device
-
-
-def read_dump(folder: Path, module_name: str | None) -> Dump | None:
+def read_dump(folder: Path, module_name: str | None, keep_text_at: Path) -> Compilation | None:
     """The autotuner's modules can be there too. They are numbered after the one that it works for."""
     found = []
     for path in sorted(folder.glob("module_*after_optimizations.hlo.pb")):
@@ -33,9 +26,9 @@ def read_dump(folder: Path, module_name: str | None) -> Dump | None:
     if len(found) != 1:
         return None
     path, proto = found[0]
-    text = path.with_name(path.name.removesuffix(".hlo.pb") + ".txt")
-    memory = _planned(proto.buffer_assignment.buffer_allocations)
-    return Dump(proto.hlo_module.SerializeToString(), text if text.is_file() else None, memory)
+    if (text := path.with_name(path.name.removesuffix(".hlo.pb") + ".txt")).is_file():
+        text.replace(keep_text_at)
+    return Compilation(proto.hlo_module.SerializeToString(), _planned(proto.buffer_assignment.buffer_allocations))
 
 
 def _planned(allocations: Any) -> dict[str, int]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from xla_bench.engines.hlo_runner.timing_lines import MARK, Repeat, repeats_in
 from xla_bench.programs.folders import name_for
+from xla_bench.results.enums import Kind, Status
 from xla_bench.results.model import Benchmark, Cell, Column, Metric, Notice, Setup, Table
 from xla_bench.system.files import decode_text, read_head, read_input
 
@@ -75,7 +76,7 @@ def _benchmark(name: str, file: str, launches: list[tuple[list[Repeat], bool]]) 
             "  Start it with --profile_execution and --num_repeats=20."
         )
         return Benchmark.without_figures(
-            id=name, name=name, params={}, kind="analyze", status="failed", error=error, setup=setup
+            id=name, name=name, params={}, kind=Kind.ANALYZE, status=Status.FAILED, error=error, setup=setup
         )
     samples = [_warm(repeats, is_profiled) for repeats, is_profiled in timed]
     warnings = []
@@ -91,8 +92,8 @@ def _benchmark(name: str, file: str, launches: list[tuple[list[Repeat], bool]]) 
         id=name,
         name=name,
         params={},
-        kind="analyze",
-        status="ok",
+        kind=Kind.ANALYZE,
+        status=Status.OK,
         setup=setup,
         metrics={"runner_time": Metric.of_times(samples)},
         ops=[],

@@ -197,7 +197,7 @@ class RunnerSession:
         wished = {"profile_execution": "true", "output_mode": "not_return_outputs"}
         wished |= {XSPACE_FLAG: str(self._xspace)} if profile else {}
         flags = {"num_repeats": str(repeats)} | {name: value for name, value in wished.items() if name in known}
-        # A user's own dump folder stands, and then the figures that ours would give are absent.
+        # A user's own dump folder takes precedence, and then the metrics from our dump are absent.
         dump = dump and not flag_values(flags_in_force(self.job.runtime)).get("xla_dump_to")
         before = os.times()
         durations = self._launch(flags, "compiling and running", dump)
@@ -226,10 +226,8 @@ class RunnerSession:
                 raise self._reader.failure from None
             raise
         self._has_run = True
-        if dump and (found := read_dump(folder, self.description.name)):
-            self.compilation = Compilation(found.module, found.memory)
-            if found.text:
-                found.text.replace(self.files.optimized_hlo)
+        if dump:
+            self.compilation = read_dump(folder, self.description.name, self.files.optimized_hlo)
         return durations
 
     def _optimized_path(self) -> str | None:

@@ -11,6 +11,7 @@ from xla_bench.devices.memory import available_memory
 from xla_bench.engines.accelerators import ready_runtime
 from xla_bench.engines.failures import JobFailed
 from xla_bench.jobs.job import Job, Provider
+from xla_bench.results.enums import ErrorKind
 from xla_bench.system.units import format_bytes
 from xla_bench.workloads.llama.cases import Case, LlamaPlan
 from xla_bench.workloads.llama.footprint import footprint, largest_that_fits
@@ -59,7 +60,7 @@ def find_hardware(job: Job) -> Hardware:
     found = request(ready, call, Hardware, "looking for devices", **{_PREALLOCATE: "false"})
     if found.failure:
         remedy = f"Install jax's plugin (the extra {found.backend}) and check the driver: xla-bench doctor"
-        raise JobFailed("setup", f"jax cannot use the {found.backend} backend: {found.failure}", remedy)
+        raise JobFailed(ErrorKind.SETUP, f"jax cannot use the {found.backend} backend: {found.failure}", remedy)
     return msgspec.structs.replace(found, memory=max(free - _WORKER_BYTES, 1)) if found.backend == "cpu" else found
 
 
@@ -77,7 +78,9 @@ def misfit(case: Case, hardware: Hardware) -> JobFailed | None:
     """Why the case cannot run there, and what could."""
     if hardware.count and case.devices > hardware.count:
         cause = f"the case needs {case.devices} devices, but there are {hardware.count} ({hardware.kind})."
-        return JobFailed("setup", cause, "Lower --tensor_parallel, or see its memory and kernels with --target.")
+        return JobFailed(
+            ErrorKind.SETUP, cause, "Lower --tensor_parallel, or see its memory and kernels with --target."
+        )
     size, room = footprint(case), hardware.room(case.devices)
     if room is None or size.total <= room:
         return None
@@ -86,7 +89,7 @@ def misfit(case: Case, hardware: Hardware) -> JobFailed | None:
         f"{format_bytes(size.weights)}, cache {format_bytes(size.cache)}, scratch about {format_bytes(size.scratch)}), "
         f"but only {format_bytes(room)} is available."
     )
-    return JobFailed("memory", cause, _what_would_fit(case, hardware, room))
+    return JobFailed(ErrorKind.MEMORY, cause, _what_would_fit(case, hardware, room))
 
 
 def _what_would_fit(case: Case, hardware: Hardware, room: int) -> str:

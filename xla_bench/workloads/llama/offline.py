@@ -8,6 +8,7 @@ import statistics
 from collections.abc import Mapping, Sequence
 
 from xla_bench.jobs.job import Job
+from xla_bench.results.enums import Kind, Status
 from xla_bench.results.model import Benchmark, Cell, Column, Metric, Notice, Table
 from xla_bench.workloads.llama.cases import Case, LlamaPlan
 from xla_bench.workloads.llama.metrics import token_rates
@@ -42,7 +43,7 @@ def offline_benchmarks(plan: LlamaPlan, benchmarks: Sequence[Benchmark]) -> list
     prefills = {case.length: measured.get(case) for case in plan.cases if case.phase == "prefill"}
     derived = []
     for case, decode in measured.items():
-        if case.phase == "decode" and prefills and decode.kind == "run":
+        if case.phase == "decode" and prefills and decode.kind == Kind.RUN:
             mix = plan.mix or chat_mix(max(prefills), case.length)
             if mix.longest_request <= case.length:
                 derived.append(_offline(case, mix, prefills, decode))
@@ -65,12 +66,18 @@ def _offline(case: Case, mix: Mix, prefills: Mapping[int, Benchmark | None], dec
     params = {**decode.params, "mix": mix.name, "prompts": "+".join(map(str, sorted(prefills)))}
     work = schedule(mix, sorted(prefills), case.batch)
     steps = [(work.decode_steps, decode), *((count, prefills[length]) for length, count in work.prefills.items())]
-    timed = [(count, time) for count, each in steps if each and each.status == "ok" and (time := each.main_time())]
+    timed = [(count, time) for count, each in steps if each and each.status == Status.OK and (time := each.main_time())]
     identity = Job(dataclasses.replace(case.job().program, name=name), params=params).id
     if len(timed) < len(steps):
         reason = "a step that it is derived from was not measured."
         return Benchmark.without_figures(
-            id=identity, name=name, kind="run", params=params, status="skipped", error=reason, setup=decode.setup
+            id=identity,
+            name=name,
+            kind=Kind.RUN,
+            params=params,
+            status=Status.SKIPPED,
+            error=reason,
+            setup=decode.setup,
         )
     total = _total_time(timed)
     requests, answers = len(mix.requests), sum(answer for _, answer in mix.requests)
@@ -90,8 +97,8 @@ def _offline(case: Case, mix: Mix, prefills: Mapping[int, Benchmark | None], dec
         id=identity,
         name=name,
         params=params,
-        kind="run",
-        status="ok",
+        kind=Kind.RUN,
+        status=Status.OK,
         setup=decode.setup,
         metrics=token_rates(answers, case.devices, total),
         ops=[],
