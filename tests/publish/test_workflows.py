@@ -101,9 +101,9 @@ def test_the_action_fails_on_a_regression_or_a_crash_and_still_comments(tmp_path
 
 
 def test_the_action_keeps_a_suites_budget_when_it_compares(tmp_path, github, actions):
-    job = new_job(written(tmp_path / "job/base", run_on(0, timed("empty", time=1, memory=10**9))).parent, actions())
+    job = new_job(written(tmp_path / "job/base", run_on(0, timed("softmax", time=100, memory=10**9))).parent, actions())
     (job.workspace / "suite.toml").write_text(
-        f'version = 1\n[[benchmark]]\nmodule = "{ROOT / "hlo/empty.hlo"}"\nbudget = {{ wall_time = "1 ns" }}\n'
+        f'version = 1\n[[benchmark]]\nmodule = "{ROOT / "hlo/softmax.hlo"}"\nbudget = {{ wall_time = "1 ns" }}\n'
         "processes = 1\nnum_repeats = 3\nprofile = false\n"
     )
     job.use_action({"command": "suite suite.toml", "baseline": "base"}, "bench")

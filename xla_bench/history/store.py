@@ -13,6 +13,7 @@ import msgspec
 
 from xla_bench.devices.description import Record
 from xla_bench.history.entry import HISTORY_VERSION, Entry, entry_of
+from xla_bench.results.folder import artifact_path
 from xla_bench.results.model import Result
 from xla_bench.results.store import MAX_RESULT_BYTES, load_result, to_json
 from xla_bench.system import locks
@@ -155,18 +156,6 @@ def copy_artifacts(result: Result, source: Path, run: Path, warn: Callable[[str]
                 continue
             (run / ARTIFACTS_FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
             (run / ARTIFACTS_FOLDER / name).write_bytes(redacted_content(file))
-
-
-def artifact_path(folder: Path, relative: str) -> Path | None:
-    """None unless it exists inside the result's folder: a result must not make us publish other files."""
-    parts = Path(relative).parts
-    if not parts or Path(relative).is_absolute() or {"..", ".git"} & set(parts) or "\0" in relative:
-        return None
-    path = folder / relative
-    with contextlib.suppress(OSError, RuntimeError):
-        if path.exists() and path.resolve().is_relative_to(folder.resolve()):
-            return path
-    return None
 
 
 def stored_artifacts(run: Path) -> dict[str, int]:

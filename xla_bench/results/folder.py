@@ -1,5 +1,6 @@
 """The folder that a command's results go in."""
 
+import contextlib
 import datetime
 import hashlib
 import itertools
@@ -33,6 +34,18 @@ def claim_folder(requested: Path | None) -> Path:
 def newest_folder(parent: Path = DEFAULT_PARENT) -> Path | None:
     results = list(parent.glob("*/result.json"))
     return max(results, key=lambda path: path.stat().st_mtime).parent if results else None
+
+
+def artifact_path(folder: Path | None, relative: str) -> Path | None:
+    """Returns None unless it is inside the result's folder, so that a result cannot have other files published."""
+    parts = Path(relative).parts
+    if not folder or not parts or Path(relative).is_absolute() or {"..", ".git"} & set(parts) or "\0" in relative:
+        return None
+    path = folder / relative
+    with contextlib.suppress(OSError, RuntimeError):
+        if path.exists() and path.resolve().is_relative_to(folder.resolve()):
+            return path
+    return None
 
 
 def file_stem(name: str) -> str:

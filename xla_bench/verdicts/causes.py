@@ -11,12 +11,12 @@ _MAX_NAME = 80
 
 
 @dataclasses.dataclass(frozen=True)
-class Cause:
+class OpCause:
     op: OpChange  # the one to look at first
     sentence: str
 
 
-def cause_of(row: Comparison) -> Cause | None:
+def cause_of(row: Comparison) -> OpCause | None:
     """Returns None unless the verdict is a change, and some op changed the same way."""
     if row.verdict not in (Verdict.REGRESSED, Verdict.IMPROVED) or not row.ops:
         return None
@@ -35,15 +35,15 @@ def cause_of(row: Comparison) -> Cause | None:
     else:
         what = ", and ".join(_timed(group) for group in (appeared, vanished)[::sign] if group)
         what += f": {format_seconds(abs(net))} {'more' if net > 0 else 'less'} in all" if appeared and vanished else ""
-    return Cause(op, f"{what[0].upper()}{what[1:]}{_share(row, net)}.")
+    return OpCause(op, f"{what[0].upper()}{what[1:]}{_share(row, net)}.")
 
 
-def _kernel_cause(explaining: list[OpChange], opposite: list[OpChange]) -> Cause | None:
+def _kernel_cause(explaining: list[OpChange], opposite: list[OpChange]) -> OpCause | None:
     """For modules that were only compiled, whose kernels have no times."""
     if not explaining:
         return None
     parts = [f"{_name(ops[0])}{_others(ops)} {ops[0].change}" for ops in (explaining, opposite) if ops]
-    return Cause(explaining[0], f"Of the kernels, {', and '.join(parts)}.")
+    return OpCause(explaining[0], f"Of the kernels, {', and '.join(parts)}.")
 
 
 def _timed(ops: list[OpChange]) -> str:

@@ -2,7 +2,6 @@
 
 import collections
 import math
-import os
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ import msgspec
 from xla_bench.results.comparison import Comparison, Comparisons
 from xla_bench.results.criteria import Criteria
 from xla_bench.results.enums import Kind, Status, Verdict, is_failure
+from xla_bench.results.folder import artifact_path
 from xla_bench.results.metrics import MAIN_TIMES
 from xla_bench.results.model import SCHEMA_VERSION, Benchmark, Metric, Notice, Result
 from xla_bench.system.errors import InputError
@@ -51,7 +51,7 @@ def compare_results(
     for old, new in measured:
         thresholds = Thresholds.of(criteria, new.id)
         scaled, notices = _with_equal_work(old, new)
-        module = _stored_module(old, folders[0])
+        module = artifact_path(folders[0], old.artifacts.get("module", ""))
         rows = [
             compare_metric(
                 old, scaled, name, thresholds, alpha * _alpha_weight(name), noise.get((old.id, name)), module
@@ -84,11 +84,6 @@ def geometric_means(comparisons: Sequence[Comparison]) -> dict[str, float]:
 def _alpha_weight(metric: str) -> int:
     """The time is what most comparisons are for, so its interval is the one to keep narrow."""
     return 8 if metric in MAIN_TIMES else 1
-
-
-def _stored_module(benchmark: Benchmark, folder: Path | None) -> Path | None:
-    path = folder / benchmark.artifacts["module"] if folder and "module" in benchmark.artifacts else None
-    return path if path and os.path.isfile(path) else None  # noqa: PTH113 (pathlib's raises for a name that is too long)
 
 
 def _match(base: Result, head: Result, by_order: bool) -> list[tuple[Benchmark | None, Benchmark | None]]:

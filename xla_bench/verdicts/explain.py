@@ -6,6 +6,7 @@ import msgspec
 
 from xla_bench.results.comparison import Comparison, OpChange
 from xla_bench.results.enums import Verdict
+from xla_bench.results.folder import artifact_path
 from xla_bench.results.metrics import MAIN_TIMES
 from xla_bench.results.model import Benchmark
 from xla_bench.system.errors import InputError
@@ -48,13 +49,8 @@ def _with_contents(ops: list[OpChange], base_hlo: str | None, head_hlo: str | No
 
 
 def optimized_hlo(benchmark: Benchmark, folder: Path | None) -> str | None:
-    if folder is None or "optimized_hlo" not in benchmark.artifacts:
-        return None
+    path = artifact_path(folder, benchmark.artifacts.get("optimized_hlo", ""))
     try:
-        path = (folder / benchmark.artifacts["optimized_hlo"]).resolve()
-        # A result may come from anyone, and the diff may be posted in public.
-        if not path.is_relative_to(folder.resolve()) or not path.is_file():
-            return None
-        return decode_text(read_input(path, MAX_HLO_BYTES))
-    except (InputError, OSError, ValueError):
+        return decode_text(read_input(path, MAX_HLO_BYTES)) if path and path.is_file() else None
+    except InputError:
         return None
