@@ -24,6 +24,7 @@ from xla_bench.cli.verdict_flags import add_verdict_flags, thresholds_from
 from xla_bench.jobs.job import Job
 from xla_bench.jobs.schema import OptionValues, conflict, merged
 from xla_bench.system.errors import ExitStatus, InputError
+from xla_bench.system.units import format_names
 
 if TYPE_CHECKING:
     from xla_bench.programs.program import Program
@@ -86,7 +87,7 @@ def _paired_programs(args: argparse.Namespace) -> list[tuple["Program", "Program
     by_name = {program.name: program for program in head}
     if lone := sorted({program.name for program in base} ^ set(by_name)):
         raise InputError(
-            f"only one side has {', '.join(lone[:5])}{' and more' * (len(lone) > 5)}.",
+            f"only one side has {format_names(lone)}.",
             "Modules are paired by name: give both sides the same ones, or one file each.",
         )
     return [(program, by_name[program.name]) for program in base]

@@ -19,13 +19,14 @@ from xla_bench.cli.output import print_record, repeat_errors
 from xla_bench.cli.parser import Parser, one_of
 from xla_bench.cli.progress import say, showing_progress
 from xla_bench.cli.verdict_flags import add_threshold_flags, thresholds_from
+from xla_bench.results.metrics import METRICS, PROGRAM_METRICS, Stage
 from xla_bench.system.errors import ExitStatus, InputError
 
 if TYPE_CHECKING:
     from xla_bench.experiments.candidates import Candidates
     from xla_bench.jobs.job import Job, Progress
 
-_SYMPTOMS = ("time", "device_time", "compile_time", "memory", "peak_memory", "kernel_count", "crash", "outputs")
+_SYMPTOMS = ("time", "memory", "crash", "outputs", *PROGRAM_METRICS)
 
 
 def add_flags(parser: Parser) -> None:
@@ -36,7 +37,7 @@ def add_flags(parser: Parser) -> None:
     parser.add_argument(
         "--look_for",
         **{**one_of(*_SYMPTOMS), "metavar": "WHAT"},
-        help=f"what got worse: {', '.join(_SYMPTOMS)} (default: time, or memory with --target)",
+        help="what got worse: time, memory, crash, outputs or a metric (default: time, or memory with --target)",
     )
     add_threshold_flags(parser, default="halfway between the ends")
     parser.add_boolean("--resume", default=True, help="start again, though an interrupted search could go on")
@@ -95,7 +96,8 @@ def _check_ends(args: argparse.Namespace) -> None:
             "bisect needs a good and a bad end of one kind.",
             "Give --good_jax and --bad_jax, or --good_ref and --bad_ref.",
         )
-    if args.targets and (all(commits) or args.look_for in ("time", "device_time", "peak_memory", "outputs")):
+    compiled = ("memory", "crash", *(name for name, spec in METRICS.items() if spec.stage == Stage.COMPILE))
+    if args.targets and (all(commits) or args.look_for not in compiled):
         raise InputError(
             "--target only compiles, with jax.",
             "Use it with --good_jax and --bad_jax, and look for memory, kernel_count, compile_time or crash.",

@@ -26,7 +26,6 @@ from xla_bench.cli.verdict_flags import add_verdict_flags, criteria_from
 from xla_bench.system.errors import ExitStatus, InputError
 
 if TYPE_CHECKING:
-    from xla_bench.results.comparison import Comparisons
     from xla_bench.results.criteria import Criteria
     from xla_bench.results.model import Result
     from xla_bench.suites.plan import Plan
@@ -133,9 +132,13 @@ def _conclude(
 
     from xla_bench.history.baseline import NoBaseline
     from xla_bench.reports.comparison import comparison_summary
+    from xla_bench.reports.formats import render
     from xla_bench.reports.result import result_tables
+    from xla_bench.reports.saving import save_markdown
     from xla_bench.reports.suite import status_summary, suite_document
-    from xla_bench.results.store import save_result
+    from xla_bench.results.comparison import COMPARISON_FILE
+    from xla_bench.results.store import save_result, to_json
+    from xla_bench.system.files import write_whole
     from xla_bench.verdicts.judge import Baseline
     from xla_bench.verdicts.subject import Subject
 
@@ -145,8 +148,12 @@ def _conclude(
         baseline = baseline_for(result) if baseline_for else None
     except NoBaseline as error:
         baseline = Baseline.unavailable(f"{error.cause} {error.remedy}", "no_baseline")
-    verdicts = Subject(result, folder).judged(baseline, command=args.command_line).comparisons
-    _save_reports(result, folder, verdicts, args.junit)
+    subject = Subject(result, folder).judged(baseline, command=args.command_line)
+    save_markdown(result, folder)
+    if verdicts := subject.comparisons:
+        write_whole(folder / COMPARISON_FILE, to_json(verdicts))
+    if args.junit:
+        write_whole(args.junit, render("junit", subject))
     say(f"Results are in {shlex.quote(str(folder))}")
     print_record(result, args.format, lambda: suite_document(result, verdicts), lambda: result_tables(result))
     sys.stdout.flush()
@@ -154,19 +161,3 @@ def _conclude(
         say(" ".join([status_summary(result), *([comparison_summary(verdicts)] if verdicts else [])]))
     judged = verdicts.exit_status() if verdicts else ExitStatus.DONE
     return max(judged, result.exit_status())
-
-
-def _save_reports(result: "Result", folder: Path, verdicts: "Comparisons | None", junit: Path | None) -> None:
-    from xla_bench.reports.saving import save_markdown
-    from xla_bench.results.comparison import COMPARISON_FILE
-    from xla_bench.results.store import to_json
-    from xla_bench.system.files import write_whole
-
-    save_markdown(result, folder)
-    if verdicts:
-        write_whole(folder / COMPARISON_FILE, to_json(verdicts))
-    if junit:
-        from xla_bench.reports.junit import render_junit
-        from xla_bench.verdicts.subject import Subject
-
-        write_whole(junit, render_junit(Subject(result, folder, verdicts)))

@@ -18,9 +18,8 @@ from xla_bench.cli.output import print_record
 from xla_bench.cli.parser import Parser, one_of
 from xla_bench.cli.progress import say, showing_progress
 from xla_bench.cli.verdict_flags import add_threshold_flags, thresholds_from
+from xla_bench.results.metrics import PROGRAM_METRICS
 from xla_bench.system.errors import ExitStatus, InputError, XlaBenchError
-
-_METRICS = ("wall_time", "runner_time", "device_time", "compile_time", "planned_memory", "peak_memory", "kernel_count")
 
 
 def add_flags(parser: Parser) -> None:
@@ -34,8 +33,8 @@ def add_flags(parser: Parser) -> None:
     )
     parser.add_argument(
         "--metric",
-        **{**one_of(*_METRICS), "metavar": "NAME"},
-        help=f"what to lower: {', '.join(_METRICS)} (default: the time)",
+        **{**one_of(*PROGRAM_METRICS), "metavar": "NAME"},
+        help="the metric to lower, such as compile_time or planned_memory (default: the time)",
     )
     add_threshold_flags(parser)
     add_experiment_flags(parser)

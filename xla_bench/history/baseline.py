@@ -8,13 +8,13 @@ import msgspec
 import numpy as np
 
 from xla_bench.history.entry import Entry, Origin, entry_of, target_of
-from xla_bench.history.series import FAR, RUNS_FOR_NOISE, Series, by_benchmark, by_track
+from xla_bench.history.series import OUTLIER_DEVIATIONS, RUNS_FOR_NOISE, Series, by_benchmark, by_track
 from xla_bench.history.slowdowns import earlier_slowdowns
 from xla_bench.history.store import load_entries, load_run
 from xla_bench.results.enums import Status
 from xla_bench.results.model import Notice, Result
 from xla_bench.system.errors import XlaBenchError
-from xla_bench.system.units import format_count
+from xla_bench.system.units import format_count, format_names
 from xla_bench.verdicts.differences import identity_of
 from xla_bench.verdicts.intervals import RunNoise
 from xla_bench.verdicts.judge import Baseline
@@ -44,7 +44,7 @@ def find_baseline(history: Path, entries: list[Entry], head: Result, job: str | 
     result, folder = load_run(history, reference.id)
     histories = by_benchmark(entries[-RUNS_FOR_NOISE:])
     noise: dict[tuple[str, str], RunNoise] = {}
-    benchmarks, short, stray = [], [], []
+    benchmarks, short, outliers = [], [], []
     identities = {each.id: identity_of(each.setup) for each in head.benchmarks if each.status == Status.OK}
     for benchmark in result.benchmarks:
         if identities.get(benchmark.id) not in (None, identity_of(benchmark.setup)):
@@ -59,10 +59,10 @@ def find_baseline(history: Path, entries: list[Entry], head: Result, job: str | 
                 continue
             level, noise[benchmark.id, name] = _level_and_noise(series)
             metrics[name] = msgspec.structs.replace(metrics[name], value=level)
-            if series.is_stray(level):
-                stray.append(f"{name} of {benchmark.id} ({series.values[-1] / level - 1:+.1%})")
+            if series.is_outlier(level):
+                outliers.append(f"{name} of {benchmark.id} ({series.values[-1] / level - 1:+.1%})")
         benchmarks.append(msgspec.structs.replace(benchmark, metrics=metrics))
-    notices = _notices(reference, len(entries), list(dict.fromkeys(short)), stray) + earlier_slowdowns(entries, own)
+    notices = _notices(reference, len(entries), list(dict.fromkeys(short)), outliers) + earlier_slowdowns(entries, own)
     return Baseline(msgspec.structs.replace(result, benchmarks=benchmarks), folder, noise, notices)
 
 
@@ -81,8 +81,8 @@ def _runs_up_to_reference(history: Path, entries: list[Entry], own: Entry, job: 
     if not candidates:
         tracks, ids = sorted({entry.track() for entry in earlier}), sorted({id for id, _ in wanted})
         raise NoBaseline(
-            f"the history in {history} has no earlier run of {_some(ids)} on {own.machine}.",
-            (f"It has runs of: {_some([track.label() for track in tracks], '; ')}.\n" if tracks else "")
+            f"the history in {history} has no earlier run of {format_names(ids)} on {own.machine}.",
+            (f"It has runs of: {format_names([track.label() for track in tracks], '; ')}.\n" if tracks else "")
             + f"Add one from this hardware: xla-bench publish RESULT --site={history}",
         )
 
@@ -98,7 +98,7 @@ def _level_and_noise(series: Series) -> tuple[float, RunNoise]:
     """Odd runs count as noise, since head can be one too, but only so far that one cannot blind the next hundred."""
     levels, logs = series.trend.levels, np.log(series.values)
     middles = np.repeat([math.log(level.value) for level in levels], [level.stop - level.start for level in levels])
-    reach = FAR * (series.trend.noise or 0.0) if len(logs) >= _MIN_RUNS_TO_CLIP else math.inf
+    reach = OUTLIER_DEVIATIONS * (series.trend.noise or 0.0) if len(logs) >= _MIN_RUNS_TO_CLIP else math.inf
     clipped = np.clip(logs, middles - reach, middles + reach)
     squares = sum(float(np.var(clipped[level.start : level.stop])) * (level.stop - level.start) for level in levels)
     freedom = len(logs) - len(levels)
@@ -106,16 +106,16 @@ def _level_and_noise(series: Series) -> tuple[float, RunNoise]:
     return math.exp(recent.mean()), RunNoise(math.sqrt(squares / freedom), freedom, len(recent))
 
 
-def _notices(reference: Entry, runs: int, short: list[str], stray: list[str]) -> list[Notice]:
+def _notices(reference: Entry, runs: int, short: list[str], outliers: list[str]) -> list[Notice]:
     commit = f", commit {reference.origin.commit[:10]}" if reference.origin.commit else ""
     messages = {
         "history_baseline": f"The baseline is the history of {reference.track().label()}: "
         f"{format_count(runs, 'run')}, the newest at {reference.created}{commit}.",
         "short_history": short
         and f"With fewer than {MIN_RUNS} runs the history shows no noise yet, so its newest run alone is the baseline "
-        f"of {_some(short)}.",
-        "history_moved": stray
-        and f"The history's newest run is itself far from the baseline in {_some(stray)}. "
+        f"of {format_names(short)}.",
+        "history_moved": outliers
+        and f"The history's newest run is itself far from the baseline in {format_names(outliers)}. "
         "A like change in head may have come before it.",
     }
     return [Notice(code=code, message=message) for code, message in messages.items() if message]
@@ -127,7 +127,3 @@ def _keys(entry: Entry) -> set[tuple[str, str]]:
 
 def _settings(entry: Entry) -> set[tuple[str, str]]:
     return {pair for group in entry.groups for pair in (*group.versions.items(), ("", " ".join(group.xla_flags)))}
-
-
-def _some(names: list[str], separator: str = ", ") -> str:
-    return separator.join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

@@ -11,7 +11,7 @@ import numpy as np
 from xla_bench.history.changes import SMALLEST_STEP, Level, Trend, Values, find_trend
 from xla_bench.history.entry import Entry, Figures, Scale, SharedSetup, Track
 
-FAR = 4.0  # standard deviations
+OUTLIER_DEVIATIONS = 4.0
 RECENT_RUNS = 10  # for so long a change point is news
 RUNS_FOR_NOISE = 100
 
@@ -37,9 +37,10 @@ class Series:
     values: Values
     trend: Trend
 
-    def is_stray(self, level: float) -> bool:
+    def is_outlier(self, level: float) -> bool:
         """Whether the newest run is far from `level`. The values must be above zero."""
-        return abs(math.log(self.values[-1] / level)) > max(FAR * (self.trend.noise or 0.0), SMALLEST_STEP)
+        limit = max(OUTLIER_DEVIATIONS * (self.trend.noise or 0.0), SMALLEST_STEP)
+        return abs(math.log(self.values[-1] / level)) > limit
 
 
 @dataclasses.dataclass(frozen=True)

@@ -64,7 +64,7 @@ def history_outcome(statuses: Sequence[BenchmarkStatus]) -> Outcome:
 def _outlier_ratio(series: Series) -> float | None:
     """A change point needs three runs, and a reader should not have to wait for them."""
     level = series.trend.levels[-1].value
-    if not series.trend.noise or len(series.values) < _MIN_RUNS_FOR_AN_OUTLIER or not series.is_stray(level):
+    if not series.trend.noise or len(series.values) < _MIN_RUNS_FOR_AN_OUTLIER or not series.is_outlier(level):
         return None
     ratio = float(series.values[-1]) / level
     return ratio if (ratio > 1) != (series.scale.better == "higher") else None

@@ -1,22 +1,15 @@
 """The JSON that github-action-benchmark reads as `customSmallerIsBetter` or `customBiggerIsBetter`."""
 
+import functools
+
 from xla_bench.results.enums import Status
 from xla_bench.results.figures import quartiles
-from xla_bench.results.model import Result
 from xla_bench.results.store import to_json
 from xla_bench.system.errors import InputError
 from xla_bench.verdicts.subject import Subject
 
 
-def render_smaller_is_better(subject: Subject, _top: int | None) -> str:
-    return _render(subject.require_result(), "lower")
-
-
-def render_bigger_is_better(subject: Subject, _top: int | None) -> str:
-    return _render(subject.require_result(), "higher")
-
-
-def _render(result: Result, better: str) -> str:
+def render_costs(subject: Subject, _top: int | None, better: str = "lower") -> str:
     """One file holds one direction, or the action would take a faster run for a regression."""
     entries = [
         {
@@ -27,7 +20,7 @@ def _render(result: Result, better: str) -> str:
             **({"range": f"± {(ends[1] - ends[0]) / 2:.3g}"} if (ends := quartiles(metric)) else {}),
             "extra": ", ".join(f"{package} {version}" for package, version in benchmark.setup.versions.items()),
         }
-        for benchmark in result.benchmarks
+        for benchmark in subject.require_result().benchmarks
         if benchmark.status == Status.OK
         for name, metric in benchmark.metrics.items()
         if metric.better == better
@@ -38,3 +31,6 @@ def _render(result: Result, better: str) -> str:
             "Times and sizes are in --format=github_action_benchmark, rates in github_action_benchmark_bigger.",
         )
     return to_json(entries)
+
+
+render_rates = functools.partial(render_costs, better="higher")

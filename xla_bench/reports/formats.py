@@ -21,8 +21,8 @@ FORMATS = {
     "markdown": Format("subject:as_markdown", (".md",)),
     "html": Format("html.report:render_html", (".html", ".htm")),
     "junit": Format("junit:render_junit", (".xml",)),
-    "github_action_benchmark": Format("action_benchmark:render_smaller_is_better"),
-    "github_action_benchmark_bigger": Format("action_benchmark:render_bigger_is_better"),
+    "github_action_benchmark": Format("action_benchmark:render_costs"),
+    "github_action_benchmark_bigger": Format("action_benchmark:render_rates"),
     "xla_ci": Format("xla_ci:render_xla_ci"),
 }
 

@@ -7,8 +7,10 @@ from xla_bench.reports.comparison import comparison_document
 from xla_bench.reports.document import Document, Heading, Paragraph, Verbatim
 from xla_bench.reports.result import ranking_table
 from xla_bench.results.comparison import Comparisons
+from xla_bench.results.enums import Kind, Status
 from xla_bench.results.model import Cell, Column, Result, Table
-from xla_bench.suites.plan import PlannedJob, some
+from xla_bench.suites.plan import PlannedJob
+from xla_bench.system.units import format_count, format_names
 
 _PLAN_COLUMNS = [
     Column(key="id", label="job"),
@@ -35,8 +37,7 @@ def plan_records(jobs: Sequence[PlannedJob]) -> list[dict[str, object]]:
 
 
 def plan_table(jobs: Sequence[PlannedJob]) -> Table:
-    cells = len({job.cell for job in jobs})
-    title = f"{len(jobs):,} job{'s' * (len(jobs) != 1)} in {cells:,} cell{'s' * (cells != 1)}"
+    title = f"{format_count(len(jobs), 'job')} in {format_count(len({job.cell for job in jobs}), 'cell')}"
     return Table(title=title, columns=_PLAN_COLUMNS, rows=[_plan_row(job) for job in jobs])
 
 
@@ -59,9 +60,9 @@ def suite_document(result: Result, comparisons: Comparisons | None) -> Document:
         document.append(ranking_table(result))
     skipped, warned = collections.defaultdict(list), collections.defaultdict(list)
     for benchmark in result.benchmarks:
-        if benchmark.status == "skipped":
+        if benchmark.status == Status.SKIPPED:
             skipped[benchmark.error].append(benchmark.id)
-        elif benchmark.status != "ok":
+        elif benchmark.status != Status.OK:
             document += [
                 Heading(benchmark.id),
                 Paragraph(f"{benchmark.status}:", "error"),
@@ -69,7 +70,7 @@ def suite_document(result: Result, comparisons: Comparisons | None) -> Document:
             ]
         for warning in benchmark.warnings:
             warned[warning.code].append(f"{benchmark.id}: {warning.message}")
-    document += [Paragraph(f"skipped {some(ids)}: {why}", "quiet") for why, ids in skipped.items()]
+    document += [Paragraph(f"skipped {format_names(ids)}: {why}", "quiet") for why, ids in skipped.items()]
     for messages in warned.values():
         more = f" ({len(messages) - 1:,} more like it in result.md.)" if len(messages) > 1 else ""
         document.append(Paragraph(f"warning: {messages[0]}{more}", "warning"))
@@ -86,7 +87,7 @@ def _plan_row(job: PlannedJob) -> dict[str, Cell]:
     settings = job.settings
     return {
         "id": job.id,
-        "kind": "compile" if settings.option("target") else "run",
+        "kind": Kind.COMPILE if settings.option("target") else Kind.RUN,
         "backend": settings.option("target") or settings.option("backend"),
         "devices": settings.devices,
         "timeout": settings.option("timeout"),

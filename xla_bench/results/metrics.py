@@ -47,6 +47,7 @@ METRICS = {
     "cache_bytes": MetricSpec("B", Stage.WORKLOAD, exact=True),
 }
 MAIN_TIMES = ("wall_time", "runner_time", "device_time")  # a benchmark's time is the first of these that it has
+PROGRAM_METRICS = [name for name, spec in METRICS.items() if spec.stage != Stage.WORKLOAD]  # any module has these
 _UNKNOWN = MetricSpec("", Stage.WORKLOAD)
 
 

@@ -14,10 +14,10 @@ from xla_bench.results.folder import claim_folder, unique_stem
 from xla_bench.results.model import Result
 from xla_bench.results.store import load_manifest, load_result, result_file, to_json
 from xla_bench.suites.ledger import settled
-from xla_bench.suites.plan import some
 from xla_bench.suites.ready import job_record
 from xla_bench.system.errors import InputError
 from xla_bench.system.files import write_error, write_whole
+from xla_bench.system.units import format_names
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,14 +112,14 @@ def _gaps(parts: Sequence[_Part], planned: Sequence[str]) -> list[str]:
         if manifest.shard:
             present[manifest.cell, manifest.shard[1]].add(manifest.shard[0])
     gaps = [
-        f"shard {some(absent)}{f' of the cell {cell}' if cell else ''} is missing."
+        f"shard {format_names(absent)}{f' of the cell {cell}' if cell else ''} is missing."
         for (cell, count), indices in present.items()
         if (absent := [f"{index}/{count}" for index in range(1, count + 1) if index not in indices])
     ]
     gaps += [f"the run in {part.folder} was interrupted." for part in parts if not part.result.complete]
     have = {benchmark.id for part in parts for benchmark in part.result.benchmarks}
     if lacking := [id for id in planned if id not in have]:
-        gaps.append(f"{len(lacking):,} of {len(planned):,} benchmarks are missing: {some(lacking)}")
+        gaps.append(f"{len(lacking):,} of {len(planned):,} benchmarks are missing: {format_names(lacking)}")
     return gaps
 
 

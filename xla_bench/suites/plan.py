@@ -15,6 +15,7 @@ from xla_bench.suites.model import Case, Source, Suite
 from xla_bench.suites.settings import KEYS, Layer, Settings, stacked
 from xla_bench.system.errors import InputError
 from xla_bench.system.patterns import name_pattern
+from xla_bench.system.units import format_names
 from xla_bench.workloads.protocol import WorkloadStep
 
 MAX_JOBS = 100_000
@@ -23,7 +24,6 @@ MAX_JOBS = 100_000
 _PICKING = tuple(key for key in AXES if not KEYS[key].accumulates)
 # A flag for one of these also leaves out a benchmark that asks for another value. Other flags override it.
 _EXCLUSIVE = tuple(key for key in _PICKING if OPTIONS[key].scope in Scope.SOFTWARE | Scope.TARGET)
-_MOST_NAMED = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,7 +73,7 @@ def make_plan(suite: Suite, selection: Selection, overrides: Layer) -> Plan:
         jobs = [job for job in whole if selection.cell in (job.cell, cell_text(job.cell_params))]
         if not jobs:
             cells = list(dict.fromkeys(job.cell for job in whole))
-            raise InputError(f"{suite.path} has no cell {selection.cell}.", f"Its cells: {some(cells)}")
+            raise InputError(f"{suite.path} has no cell {selection.cell}.", f"Its cells: {format_names(cells)}")
     if selection.shard:
         jobs = shard_of(jobs, *selection.shard)
     is_picked = any(key in _PICKING for key in overrides)
@@ -127,11 +127,6 @@ def cell_text(params: Mapping[str, Value]) -> str:
     return ",".join(f"{key}={label}" for key, label in sorted(params.items()))
 
 
-def some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
-
-
 def _agrees(cell: Cell, own: Layer, overrides: Layer) -> bool:
     for key in _PICKING:
         fixed = [layer[key] for layer in (own, overrides) if key in layer]
@@ -179,6 +174,6 @@ def _filtered(jobs: list[PlannedJob], filters: Sequence[str]) -> list[PlannedJob
         matching = {job.id for job in jobs if pattern.search(job.id) or pattern.search(job.name)}
         if not matching:
             names = list(dict.fromkeys(job.name for job in jobs))
-            raise InputError(f"--filter={text} matches no job.", f"The benchmarks: {some(names)}")
+            raise InputError(f"--filter={text} matches no job.", f"The benchmarks: {format_names(names)}")
         ids |= matching
     return [job for job in jobs if job.id in ids]

@@ -1,6 +1,7 @@
 """Quantities as people read them."""
 
 import math
+from collections.abc import Sequence
 
 _TIME_SCALES = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
 _DECIMAL_SCALES = ((1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, ""))
@@ -43,6 +44,10 @@ def format_change(ratio: float) -> str:
 
 def format_count(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def format_names(names: Sequence[str], separator: str = ", ", most: int = 8) -> str:
+    return separator.join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def _scaled(value: float, scales: tuple[tuple[float, str], ...]) -> str:

@@ -123,18 +123,15 @@ def _unmeasured(base: Benchmark | None, head: Benchmark | None) -> Comparison | 
     metric = next((name for name in (*MAIN_TIMES, *base.metrics) if name in base.metrics), None) if base else None
     metric = metric or MAIN_TIMES[0]
     if head and is_failure(head.status):
-        before = "It failed in base too. " if base and is_failure(base.status) else ""
-        return Comparison(
-            id=head.id, metric=metric, verdict=Verdict.FAILED, message=f"{before}{head.error or head.status}"
-        )
+        message = ("It failed in base too. " if base and is_failure(base.status) else "") + (head.error or head.status)
+        return Comparison(id=head.id, metric=metric, verdict=Verdict.FAILED, message=message)
     if base and head is None and base.status != Status.SKIPPED:
         message = "Head has no benchmark of this id. If it was only renamed, pair by position: --by_order"
-        return Comparison(id=base.id, metric=metric, verdict=Verdict.MISSING, message=message)
-    if base and head and base.status == Status.OK and head.status == Status.SKIPPED:
-        return Comparison(
-            id=base.id, metric=metric, verdict=Verdict.MISSING, message=f"Head skipped it. {head.error or ''}"
-        )
-    return None
+    elif base and head and base.status == Status.OK and head.status == Status.SKIPPED:
+        message = f"Head skipped it. {head.error or ''}"
+    else:
+        return None
+    return Comparison(id=base.id, metric=metric, verdict=Verdict.MISSING, message=message)
 
 
 def _lost_times(base: Benchmark, head: Benchmark, thresholds: Thresholds) -> Iterator[Comparison]:

@@ -57,6 +57,5 @@ class Thresholds:
 
 def is_exact(name: str, metric: Metric) -> bool:
     """Autotuning can make even the compiler's figures differ from one process to the next."""
-    return metric.exact or (
-        spec_of(name).exact and len({sample for process in metric.samples for sample in process}) < 2
-    )
+    samples = (sample for process in metric.samples for sample in process)
+    return metric.exact or (spec_of(name).exact and len(set(samples)) < 2)

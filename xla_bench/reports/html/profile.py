@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from xla_bench.history.store import artifact_path
 from xla_bench.hlo.op_text import PrintedOps
 from xla_bench.hlo.text import read_module
 from xla_bench.reports.html.ops import OpIndex, Row
+from xla_bench.results.folder import artifact_path
 from xla_bench.results.model import Benchmark
 from xla_bench.system.errors import XlaBenchError
 from xla_bench.system.text import printable
@@ -65,7 +65,7 @@ def read_artifacts(ops: OpIndex, folder: Path | None, base_folder: Path | None) 
     )
     if not (name := ops.head and ops.head.artifacts.get("xspace")):
         return found
-    if not (xspace := folder and artifact_path(folder, name)):
+    if not (xspace := artifact_path(folder, name)):
         return dataclasses.replace(found, why_no_trace=f"{name} is not in the result's folder.")
     try:
         return dataclasses.replace(found, trace=load_trace([xspace]))
