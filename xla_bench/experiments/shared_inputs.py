@@ -2,8 +2,6 @@
 
 import contextlib
 import dataclasses
-import math
-import re
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -12,6 +10,7 @@ from pathlib import Path
 from xla_bench.engines.embedded.session import open_session
 from xla_bench.engines.failures import JobFailed
 from xla_bench.engines.protocol import Description
+from xla_bench.hlo.shapes import leaves_of
 from xla_bench.installs.jax_releases import resolve_backend
 from xla_bench.jobs.job import Arguments, Job, JobFiles, Progress
 from xla_bench.results.model import Notice
@@ -108,7 +107,7 @@ def _saved_arguments(job: Job, description: Description, scratch: Path) -> tuple
 
     Both then load them from the file: an array that is made in place can lie differently in memory.
     """
-    elements = sum(math.prod(map(int, re.findall(r"\d+", text.partition("[")[2]))) for text in description.arguments)
+    elements = sum(leaf.size for shape in description.arguments for leaf in leaves_of(shape))
     if job.arguments.inputs or not 0 < elements <= _MOST_SHARED_ELEMENTS:
         return job.arguments, []
     path = scratch / "arguments.npz"

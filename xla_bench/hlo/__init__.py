@@ -1,4 +1,4 @@
 """What HLO says: shapes, instructions, op classes, costs and the roofline.
 
-The worker imports `text`, `shapes`, `opcodes` and `packing`, so those need only the standard library and numpy.
+The worker imports the modules that read no proto, so those need only Python 3.10 and numpy.
 """

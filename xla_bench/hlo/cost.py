@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from xla_bench.hlo.classify import library_call
-from xla_bench.hlo.graph import Computation, HloGraph, Place
+from xla_bench.hlo.graph import HloGraph, Place, ProtoComputation
 from xla_bench.hlo.opcodes import CONTROL_FLOW, NO_WORK
 from xla_bench.hlo.proto_shapes import byte_size, element_count, first_array
 from xla_bench.system.protos import text_of
@@ -68,7 +68,7 @@ def bytes_accessed(graph: HloGraph, place: Place) -> int | None:
     return written + sum(_read(operand, [node], place.computation) for operand in distinct.values())
 
 
-def _computation_flops(graph: HloGraph, computation: Computation) -> int | None:
+def _computation_flops(graph: HloGraph, computation: ProtoComputation) -> int | None:
     parts = [flops(graph, Place(node, computation)) for node in computation.nodes.values()]
     return None if None in parts else sum(part or 0 for part in parts)
 
@@ -124,7 +124,7 @@ def _taps(window: Any, input_size: int, output_size: int) -> int:
     return int(np.maximum(hits, 0)[shift % common == 0].sum())
 
 
-def _fusion_bytes(body: Computation) -> int:
+def _fusion_bytes(body: ProtoComputation) -> int:
     users: dict[int, list[Any]] = {}
     for node in body.nodes.values():
         for operand in body.operands(node):
@@ -138,7 +138,7 @@ def _fusion_bytes(body: Computation) -> int:
     return read + sum(_written(_behind_bitcasts(output, body), body) for output in outputs)
 
 
-def _read(value: Any, users: list[Any], computation: Computation) -> int:
+def _read(value: Any, users: list[Any], computation: ProtoComputation) -> int:
     whole, total = byte_size(value.shape), 0
     for user in users:
         if user.opcode not in (*_READS_A_PART, b"dynamic-update-slice", b"scatter"):
@@ -150,13 +150,13 @@ def _read(value: Any, users: list[Any], computation: Computation) -> int:
     return min(whole, total)
 
 
-def _written(node: Any, computation: Computation) -> int:
+def _written(node: Any, computation: ProtoComputation) -> int:
     if node.opcode in (b"dynamic-update-slice", b"scatter"):
         return byte_size(computation.operands(node)[-1 if node.opcode == b"scatter" else 1].shape)
     return byte_size(node.shape)
 
 
-def _behind_bitcasts(node: Any, computation: Computation) -> Any:
+def _behind_bitcasts(node: Any, computation: ProtoComputation) -> Any:
     for _ in computation.nodes:
         if node.opcode != b"bitcast":
             break

@@ -9,7 +9,7 @@ from xla_bench.hlo.stack_frames import Stack, StackFrames, user_source
 from xla_bench.system.protos import text_of
 
 
-class Computation:
+class ProtoComputation:
     def __init__(self, proto: Any) -> None:
         self.proto = proto
 
@@ -31,7 +31,7 @@ class Computation:
 @dataclasses.dataclass(frozen=True)
 class Place:
     node: Any
-    computation: Computation
+    computation: ProtoComputation
 
 
 class HloGraph:
@@ -39,10 +39,10 @@ class HloGraph:
         self.module = module
         self._stack_frames = StackFrames(module)
         self.name = text_of(module.name)
-        self.computations = {proto.id: Computation(proto) for proto in module.computations}
+        self.computations = {proto.id: ProtoComputation(proto) for proto in module.computations}
 
     @property
-    def entry(self) -> Computation:
+    def entry(self) -> ProtoComputation:
         return self.computations[self.module.entry_computation_id]
 
     @functools.cached_property
@@ -57,7 +57,7 @@ class HloGraph:
     def _callers(self) -> dict[int, Place]:
         return {key: place for place in self.places.values() for key in place.node.called_computation_ids}
 
-    def called(self, node: Any) -> list[Computation]:
+    def called(self, node: Any) -> list[ProtoComputation]:
         return [self.computations[key] for key in node.called_computation_ids]
 
     def enclosing(self, place: Place) -> list[Any]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from xla_bench.hlo.classify import OpClass
-from xla_bench.hlo.graph import Computation, HloGraph, Place
+from xla_bench.hlo.graph import HloGraph, Place, ProtoComputation
 from xla_bench.hlo.op_facts import Describer, OpFacts
 from xla_bench.hlo.opcodes import NO_WORK
 from xla_bench.system.protos import text_of
@@ -37,7 +37,7 @@ class Work:
 def list_kernels(graph: HloGraph) -> list[Kernel]:
     describer = Describer(graph)
 
-    def within(computation: Computation, launches: int | None, conditional: bool) -> Iterator[Kernel]:
+    def within(computation: ProtoComputation, launches: int | None, conditional: bool) -> Iterator[Kernel]:
         for node in computation.nodes.values():
             if node.opcode == b"while":
                 trips = _TRIP_COUNT.search(graph.backend_config(node))

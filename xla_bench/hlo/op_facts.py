@@ -10,7 +10,7 @@ from typing import Any
 
 from xla_bench.hlo import cost
 from xla_bench.hlo.classify import OpClass
-from xla_bench.hlo.graph import Computation, HloGraph, Place
+from xla_bench.hlo.graph import HloGraph, Place, ProtoComputation
 from xla_bench.hlo.op_text import proto_op_text
 from xla_bench.hlo.opcodes import ASYNC_SUFFIXES, CONTROL_FLOW, collective_in
 from xla_bench.hlo.proto_shapes import byte_size, first_array, shape_text, type_name
@@ -107,7 +107,7 @@ class Describer:
                 parts.append(f"{field.name}={value}".encode())
         return hashlib.blake2b(b"\0".join(parts), digest_size=8).digest()
 
-    def _body_digest(self, body: Computation) -> bytes:
+    def _body_digest(self, body: ProtoComputation) -> bytes:
         if body.proto.id not in self._digests:
             digests: dict[int, bytes] = {}
             for node in body.nodes.values():

@@ -6,7 +6,7 @@ from typing import Any
 from google.protobuf import text_format
 from google.protobuf.message import Message
 
-from xla_bench.hlo.graph import Computation, HloGraph, Place
+from xla_bench.hlo.graph import HloGraph, Place, ProtoComputation
 from xla_bench.hlo.proto_shapes import shape_text
 from xla_bench.hlo.text import Module
 from xla_bench.system.protos import text_of
@@ -42,7 +42,7 @@ def proto_op_text(graph: HloGraph, place: Place) -> str | None:
         return None
 
 
-def _body(graph: HloGraph, computation: Computation) -> str:
+def _body(graph: HloGraph, computation: ProtoComputation) -> str:
     lines = (
         f"  {'ROOT ' * (node is computation.root)}{_line(graph, Place(node, computation))}\n"
         for node in computation.nodes.values()

@@ -1,5 +1,1 @@
-"""Llama, written in JAX.
-
-Only child processes load this folder, as a package of its own and under any interpreter that has jax. So it imports
-nothing but the standard library, numpy and jax, and only relative to itself.
-"""
+"""Llama, written in JAX. Only the worker loads it, under any interpreter, so it imports only numpy and jax."""

@@ -18,7 +18,7 @@ from .executing import Runner
 from .extraction import extract
 from .failure import Notice
 from .imports import import_modules
-from .model_inputs import model_inputs
+from .model_inputs import call_model, model_inputs
 from .placement import Split, splits_of
 from .portable import portable_form
 from .ranks import RankGroup
@@ -188,6 +188,10 @@ class Session:
         data, format = portable_form(self._source, self._needed)
         Path(path).write_bytes(data)
         return format
+
+    def call_model(self, module: str, function: str, options: dict[str, Any]) -> Any:
+        """A function of models/, which needs no other command before it."""
+        return call_model(module, function, options)
 
     def exchange(self, step: str, **arguments: Any) -> Any:
         """Converts arguments and outputs for hlo_runner_main, which compiles the module itself."""

@@ -22,9 +22,9 @@ _Reply = TypeVar("_Reply")
 
 
 class WorkerLink:
-    def __init__(self, runtime: Runtime, log: Path, watchdog: Watchdog, script: Path = _WORKER_SCRIPT) -> None:
+    def __init__(self, runtime: Runtime, log: Path, watchdog: Watchdog) -> None:
         # -E ignores PYTHONPATH, so that another interpreter sees its own jax and not ours.
-        command = [*runtime.launcher, str(runtime.python or sys.executable), "-E", str(script.resolve())]
+        command = [*runtime.launcher, str(runtime.python or sys.executable), "-E", str(_WORKER_SCRIPT.resolve())]
         self.child = Child(command, child_environment(runtime), log, watchdog, runtime.verbose)
         self._has_launcher = bool(runtime.launcher)
         self._watchdog = watchdog

@@ -5,6 +5,7 @@ from pathlib import Path
 import msgspec
 
 from xla_bench.devices.device_specs import find_spec
+from xla_bench.hlo.roofline import roofline
 from xla_bench.results.model import Benchmark, Cell, Column, Metric, Notice, Table, metrics_of
 from xla_bench.system.units import format_quantity
 from xla_bench.workloads.llama.cases import Case
@@ -63,10 +64,11 @@ def _efficiency(case: Case, hardware: Hardware, seconds: float) -> Table:
         each = spec.peak_flops(case.dtype)
         peak_flops, peak_bandwidth = each and each * case.devices, spec.bandwidth * case.devices
         origin = f"from the data sheet of {case.devices} x {spec.name}"
-    flops, bandwidth = useful_flops(case) / seconds, needed_bytes(case) / seconds
-    row: dict[str, Cell] = {"flops_per_second": flops, "bytes_per_second": bandwidth}
-    row |= {"share_of_peak_flops": flops / peak_flops} if peak_flops else {}
-    row |= {"share_of_peak_bandwidth": bandwidth / peak_bandwidth} if peak_bandwidth else {}
+    flops, moved = useful_flops(case), needed_bytes(case)
+    model = roofline(flops, moved, peak_flops, peak_bandwidth)
+    row: dict[str, Cell] = {"flops_per_second": flops / seconds, "bytes_per_second": moved / seconds}
+    row |= {"share_of_peak_flops": model.compute_time / seconds} if model.compute_time else {}
+    row |= {"share_of_peak_bandwidth": model.memory_time / seconds} if model.memory_time else {}
     peaks = [format_quantity(peak, unit) for peak, unit in ((peak_flops, "FLOP/s"), (peak_bandwidth, "B/s")) if peak]
     note = "Derived from the step's time: the arithmetic that the model needs, and its weights and cache moved once. "
     note += f"The peaks are {' and '.join(peaks)}, {origin}." if peaks else f"The peaks of {hardware.kind} are unknown."

@@ -1,4 +1,4 @@
-"""Calling a function of models/ in a child, under the jax that will run the benchmark."""
+"""Calling a function of models/ in a worker, under the jax that will run the benchmark."""
 
 import contextlib
 import dataclasses
@@ -13,7 +13,6 @@ from xla_bench.engines.watchdog import Watchdog
 from xla_bench.jobs.job import Job, Provider
 from xla_bench.results.enums import ErrorKind
 
-_BOOT_SCRIPT = Path(__file__).parents[2] / "models" / "boot.py"
 _OLDEST_JAX = "0.7"
 
 _Reply = TypeVar("_Reply")
@@ -25,8 +24,8 @@ def request(job: Job, call: Provider, reply: type[_Reply], step: str, **variable
     log, watchdog = Path(tempfile.mkdtemp(prefix="xla-bench-"), "model.log"), Watchdog(job.timeout)
     watchdog.announce(step)
     try:
-        with contextlib.closing(WorkerLink(runtime, log, watchdog, _BOOT_SCRIPT)) as link:
-            value = link.call("call", reply, None, **vars(call))
+        with contextlib.closing(WorkerLink(runtime, log, watchdog)) as link:
+            value = link.call("call_model", reply, None, **vars(call))
     except JobFailed as failure:
         if failure.kind != ErrorKind.ERROR:
             raise
