@@ -20,7 +20,7 @@ from xla_bench.results.model import Metric, Op
 from xla_bench.results.writer import ResultWriter
 from xla_bench.suites import durations
 from xla_bench.suites.local import run_here
-from xla_bench.suites.ready import unmeasured
+from xla_bench.suites.prepared import unmeasured
 from xla_bench.suites.scheduler import Demand, best_order, total_time
 from xla_bench.suites.watcher import Watcher
 

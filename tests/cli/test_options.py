@@ -18,7 +18,7 @@ from xla_bench.jobs.option import Changes
 from xla_bench.jobs.schema import OPTIONS, recorded_options, value_in, with_recorded_options
 from xla_bench.programs.program import Program
 from xla_bench.results.model import Setup
-from xla_bench.suites.plan import Selection, make_plan
+from xla_bench.suites.plan import JobSelection, make_plan
 from xla_bench.suites.suite_file import load_suite
 from xla_bench.system.redaction import redact_words
 
@@ -75,7 +75,7 @@ def flag_options(command, *words):
 def suite_jobs(tmp_path, text, overrides=None):
     (tmp_path / "a.hlo").write_text(SMALL.format(size=4))
     (tmp_path / "suite.toml").write_text(f'[[benchmark]]\nmodule = "a.hlo"\n{text}')
-    return make_plan(load_suite(tmp_path / "suite.toml"), Selection(), overrides or {}).jobs
+    return make_plan(load_suite(tmp_path / "suite.toml"), JobSelection(), overrides or {}).jobs
 
 
 @pytest.mark.parametrize("name", OPTIONS)

@@ -4,7 +4,7 @@ from xla_bench.jobs.job import Job, Runtime
 from xla_bench.programs.program import Program
 from xla_bench.suites.plan import PlannedJob
 from xla_bench.suites.pools import Pool, Slot
-from xla_bench.suites.ready import ReadyJob
+from xla_bench.suites.prepared import PreparedJob
 from xla_bench.suites.settings import Settings
 
 
@@ -14,5 +14,5 @@ def simulated_jobs(demands, device_count):
     for demand in demands:
         program = Program(demand.id, "hlo", b"", demand.id)
         planned = PlannedJob(demand.id, demand.id, {}, {}, "default", program, Settings({}))
-        jobs.append(ReadyJob(planned, Job(program, Runtime(backend="cuda")), "", pool, demand.devices))
+        jobs.append(PreparedJob(planned, Job(program, Runtime(backend="cuda")), "", pool, demand.devices))
     return jobs

@@ -3,7 +3,7 @@ import re
 
 from tests.suites.suites import benchmark
 from xla_bench.suites.matrix import Choice, expand
-from xla_bench.suites.plan import Selection, make_plan
+from xla_bench.suites.plan import JobSelection, make_plan
 from xla_bench.suites.suite_file import load_suite
 
 
@@ -16,7 +16,7 @@ def axes(**labels):
 
 
 def jobs(path):
-    return {job.id: job.settings for job in make_plan(load_suite(path), Selection(), {}).jobs}
+    return {job.id: job.settings for job in make_plan(load_suite(path), JobSelection(), {}).jobs}
 
 
 def test_include_extends_the_cells_that_it_fits_and_else_adds_one():

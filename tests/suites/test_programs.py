@@ -8,7 +8,7 @@ import pytest
 
 from tests.suites.suites import QUICK, benchmark, saved
 from tests.toolchain.miniature import STAND_IN
-from xla_bench.suites.plan import Selection, make_plan
+from xla_bench.suites.plan import JobSelection, make_plan
 from xla_bench.suites.suite_file import load_suite
 from xla_bench.system.errors import InputError
 
@@ -29,7 +29,7 @@ def test_a_llama_gives_its_steps_and_the_throughput_derived_from_them(xla_bench,
 
 def test_a_llamas_steps_stay_in_one_shard_and_off_the_runner(suite):
     loaded = load_suite(suite(f'[matrix]\nengine = ["embedded", "hlo_runner"]\n{LLAMA}'))
-    assert [len(make_plan(loaded, Selection(shard=(index, 2)), {}).jobs) for index in (1, 2)] == [2, 0]
+    assert [len(make_plan(loaded, JobSelection(shard=(index, 2)), {}).jobs) for index in (1, 2)] == [2, 0]
 
 
 def test_a_mistake_in_a_llama_table_has_its_place(suite):

@@ -5,7 +5,7 @@ import pytest
 
 from tests.suites.suites import SMALL, saved
 from xla_bench.suites.model import Download
-from xla_bench.suites.plan import Selection, make_plan
+from xla_bench.suites.plan import JobSelection, make_plan
 from xla_bench.suites.suite_file import load_suite
 from xla_bench.system.errors import InputError
 
@@ -65,7 +65,7 @@ def test_a_mistake_in_a_registry_has_its_line(registry, old, new, message):
 
 def test_xlas_own_registry_is_read_as_it_is(xla_bench, corpus):
     path = corpus / "registry/benchmark_registry.pbtxt"
-    jobs = {job.id: job for job in make_plan(load_suite(path), Selection(), {}).jobs}
+    jobs = {job.id: job for job in make_plan(load_suite(path), JobSelection(), {}).jobs}
     assert len(jobs) == 8
     l4 = jobs["gemma3_1b_flax_call[environment=gpu_l4]"]
     assert isinstance(l4.source, Download) and l4.source.url.endswith("/gemma3_1b_flax_call.hlo")

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.suites.suites import SMALL, benchmark
 from tests.support import ROOT
-from xla_bench.suites.plan import Selection, make_plan
+from xla_bench.suites.plan import JobSelection, make_plan
 from xla_bench.suites.settings import KEYS
 from xla_bench.suites.suite_file import load_suite
 from xla_bench.system.errors import InputError
@@ -16,7 +16,7 @@ A = benchmark("a.hlo")
 
 
 def jobs(path, overrides=None, **selection):
-    return {job.id: job for job in make_plan(load_suite(path), Selection(**selection), overrides or {}).jobs}
+    return {job.id: job for job in make_plan(load_suite(path), JobSelection(**selection), overrides or {}).jobs}
 
 
 def test_every_mistake_is_reported_at_once_with_its_line_and_the_nearest_key(xla_bench, suite, tmp_path):

@@ -15,7 +15,7 @@ from xla_bench.reports.junit import render_junit
 from xla_bench.results.criteria import Criteria, Limits
 from xla_bench.results.model import Setup, metrics_of
 from xla_bench.suites.manifest import manifest_of
-from xla_bench.suites.plan import Selection, make_plan
+from xla_bench.suites.plan import JobSelection, make_plan
 from xla_bench.suites.suite_file import load_suite
 from xla_bench.verdicts.judge import Baseline, judge
 from xla_bench.verdicts.outcome import outcome_of
@@ -128,7 +128,7 @@ def test_a_llama_suite_takes_a_budget_for_the_first_token_of_its_prefills(tmp_pa
         'version = 1\n[[benchmark]]\nbudget = { time_to_first_token = "5 ms", tokens_per_second = 10 }\n'
         'llama = { model = "tiny", prompt_lengths = [16], batch_sizes = [2], context_lengths = [32] }\n'
     )
-    limits = manifest_of(make_plan(load_suite(tmp_path / "llama.toml"), Selection(), {})).limits
+    limits = manifest_of(make_plan(load_suite(tmp_path / "llama.toml"), JobSelection(), {})).limits
     assert {id.partition("[")[0]: each.budget for id, each in limits.items()} == {
         "tiny_prefill": {"time_to_first_token": 0.005, "tokens_per_second": 10},
         "tiny_decode": {"tokens_per_second": 10},

@@ -28,7 +28,7 @@ from xla_bench.system.errors import ExitStatus, InputError
 if TYPE_CHECKING:
     from xla_bench.results.criteria import Criteria
     from xla_bench.results.model import Result
-    from xla_bench.suites.plan import Plan
+    from xla_bench.suites.plan import SuitePlan
     from xla_bench.verdicts.judge import Baseline
 
 
@@ -63,7 +63,7 @@ def main(args: argparse.Namespace) -> ExitStatus:
     return _show(plan, args.format) if args.list or args.format == "github_matrix" else _run(plan, args)
 
 
-def _show(plan: "Plan", format: str) -> ExitStatus:
+def _show(plan: "SuitePlan", format: str) -> ExitStatus:
     from xla_bench.reports.suite import github_matrix, plan_records, plan_table
 
     if format == "github_matrix":
@@ -75,16 +75,16 @@ def _show(plan: "Plan", format: str) -> ExitStatus:
     return ExitStatus.DONE
 
 
-def _run(plan: "Plan", args: argparse.Namespace) -> ExitStatus:
+def _run(plan: "SuitePlan", args: argparse.Namespace) -> ExitStatus:
     from xla_bench.cli.suite_progress import watching
-    from xla_bench.suites.ledger import locked_folder
     from xla_bench.suites.manifest import manifest_of
     from xla_bench.suites.pools import cpu_pool
-    from xla_bench.suites.running import Options, run_plan
+    from xla_bench.suites.result_folder import locked_folder
+    from xla_bench.suites.running import ExecutorOptions, run_plan
     from xla_bench.suites.slurm import require_slurm
 
     baseline_for, manifest = _open_baseline(args), manifest_of(plan)
-    options = Options(args.executor, args.cores_per_job, args.fail_fast, args.command_line)
+    options = ExecutorOptions(args.executor, args.cores_per_job, args.fail_fast, args.command_line)
     if args.executor == "slurm":
         require_slurm()
     else:

@@ -11,7 +11,7 @@ from xla_bench.jobs.schema import SUITE_DEFAULTS, SUITE_SCOPES, TYPES
 from xla_bench.system.patterns import FILTER_HELP
 
 if TYPE_CHECKING:
-    from xla_bench.suites.plan import Selection
+    from xla_bench.suites.plan import JobSelection
 
 _MOST_SHARDS = 10_000
 
@@ -41,10 +41,10 @@ def add_setting_flags(parser: Parser) -> None:
     job_flags.add_option_flags(parser, SUITE_SCOPES, changed, many_targets=False)
 
 
-def selection_from(args: argparse.Namespace) -> "Selection":
-    from xla_bench.suites.plan import Selection
+def selection_from(args: argparse.Namespace) -> "JobSelection":
+    from xla_bench.suites.plan import JobSelection
 
-    return Selection(args.filter, args.tags, args.cell, args.shard)
+    return JobSelection(args.filter, args.tags, args.cell, args.shard)
 
 
 def settings_from(args: argparse.Namespace) -> dict[str, Any]:

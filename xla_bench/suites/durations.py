@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from xla_bench.suites.ready import ReadyJob
+from xla_bench.suites.prepared import PreparedJob
 from xla_bench.system.errors import XlaBenchError
 from xla_bench.system.files import write_whole
 from xla_bench.system.paths import cache_folder
@@ -16,11 +16,11 @@ _UNKNOWN_SECONDS = 10.0
 _COMPILED_BYTES_A_SECOND = 100_000
 
 
-def key_of(ready: ReadyJob) -> str:
+def key_of(ready: PreparedJob) -> str:
     return f"{ready.job.runtime.backend} {ready.id}"
 
 
-def expected_seconds(jobs: Sequence[ReadyJob]) -> dict[str, float]:
+def expected_seconds(jobs: Sequence[PreparedJob]) -> dict[str, float]:
     """By id. A new job is taken to be as long as any, since a long one that starts last costs the most."""
     stored = _stored()
     known = {ready.id: stored[key_of(ready)] for ready in jobs if key_of(ready) in stored}

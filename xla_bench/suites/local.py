@@ -15,11 +15,11 @@ from xla_bench.results.model import Benchmark
 from xla_bench.suites.durations import expected_seconds
 from xla_bench.suites.locks import retry_pause, try_locks
 from xla_bench.suites.pools import Pool, waiting_for
-from xla_bench.suites.ready import ReadyJob
+from xla_bench.suites.prepared import PreparedJob
 from xla_bench.suites.scheduler import Demand, Scheduler, Start, best_order
 from xla_bench.suites.watcher import Watcher
 
-Run = Callable[[ReadyJob, Progress], Benchmark]
+Run = Callable[[PreparedJob, Progress], Benchmark]
 Keep = Callable[[Benchmark], bool]  # says whether to go on
 
 
@@ -27,9 +27,9 @@ class _Cancelled(BaseException):
     pass
 
 
-def run_here(jobs: Sequence[ReadyJob], run: Run, keep: Keep, watcher: Watcher) -> None:
+def run_here(jobs: Sequence[PreparedJob], run: Run, keep: Keep, watcher: Watcher) -> None:
     """One pool at a time, because the compiler of a GPU's job would disturb a job that is timed on the CPU."""
-    by_pool: dict[Pool, list[ReadyJob]] = collections.defaultdict(list)
+    by_pool: dict[Pool, list[PreparedJob]] = collections.defaultdict(list)
     for ready in jobs:
         assert ready.pool is not None
         by_pool[ready.pool].append(ready)
@@ -39,7 +39,7 @@ def run_here(jobs: Sequence[ReadyJob], run: Run, keep: Keep, watcher: Watcher) -
 
 
 class _PoolRun:
-    def __init__(self, pool: Pool, jobs: Sequence[ReadyJob], run: Run, watcher: Watcher) -> None:
+    def __init__(self, pool: Pool, jobs: Sequence[PreparedJob], run: Run, watcher: Watcher) -> None:
         self._pool, self._run, self._watcher = pool, run, watcher
         self._jobs = {ready.id: ready for ready in jobs}
         seconds = expected_seconds(jobs)

@@ -6,11 +6,11 @@ from xla_bench.programs.program import Program
 from xla_bench.results.criteria import Limits, Manifest
 from xla_bench.results.model import SCHEMA_VERSION
 from xla_bench.suites.model import Download, Source
-from xla_bench.suites.plan import Plan, PlannedJob
+from xla_bench.suites.plan import PlannedJob, SuitePlan
 from xla_bench.workloads.protocol import WorkloadStep
 
 
-def manifest_of(plan: Plan) -> Manifest:
+def manifest_of(plan: SuitePlan) -> Manifest:
     contents = [plan.suite.digest, *((case.name, _identity(case.source)) for case in plan.suite.cases)]
     return Manifest(
         schema_version=SCHEMA_VERSION,

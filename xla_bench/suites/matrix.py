@@ -11,8 +11,8 @@ from typing import Any
 from xla_bench.jobs.option import Changes
 from xla_bench.jobs.schema import SUITE_SCOPES, options_in
 from xla_bench.jobs.values import suggestion, words
-from xla_bench.suites.mistakes import Mistakes, Place
 from xla_bench.suites.settings import KEYS
+from xla_bench.suites.validation import Place, Validator
 from xla_bench.system.errors import InputError
 from xla_bench.system.redaction import is_secret_name, redact
 
@@ -45,23 +45,23 @@ def expand(axes: Mapping[str, Sequence[Choice]], exclude: Sequence[Cell], includ
     return [*originals, *added] if axes or include else [{}]
 
 
-def read_matrix(value: object, place: Place, folder: Path, mistakes: Mistakes) -> list[Cell]:
-    table = mistakes.table(place, value, (*AXES, "include", "exclude"))
+def read_matrix(value: object, place: Place, folder: Path, validator: Validator) -> list[Cell]:
+    table = validator.table(place, value, (*AXES, "include", "exclude"))
     axes: dict[str, list[Choice]] = {}
     for axis in (axis for axis in table if axis in AXES):
         axes[axis] = []
-        with mistakes.at((*place, axis)):
+        with validator.at((*place, axis)):
             axes[axis] = _choices(axis, table[axis], folder)
     if (size := math.prod(map(len, axes.values()))) > MAX_CELLS:
-        mistakes.add(place, f"it has {size:,} cells, and the limit is {MAX_CELLS:,}.")
+        validator.add(place, f"it has {size:,} cells, and the limit is {MAX_CELLS:,}.")
     if not 0 < size <= MAX_CELLS:
         return [{}]
     exclude, include = (
-        _rules(table.get(kind, []), (*place, kind), axes, folder, mistakes) for kind in ("exclude", "include")
+        _rules(table.get(kind, []), (*place, kind), axes, folder, validator) for kind in ("exclude", "include")
     )
     cells = expand(axes, exclude, include)
     if not cells:
-        mistakes.add((*place, "exclude"), "it leaves no cell.")
+        validator.add((*place, "exclude"), "it leaves no cell.")
     return cells
 
 
@@ -70,20 +70,20 @@ def _agree(cell: Cell, rule: Cell, keys: Mapping[str, object]) -> bool:
 
 
 def _rules(
-    value: object, place: Place, axes: Mapping[str, list[Choice]], folder: Path, mistakes: Mistakes
+    value: object, place: Place, axes: Mapping[str, list[Choice]], folder: Path, validator: Validator
 ) -> list[Cell]:
     if not isinstance(value, list) or len(value) > _MAX_RULES:
-        mistakes.add(place, f'it must be a list of up to {_MAX_RULES} tables, such as [{{ backend = "cpu" }}].')
+        validator.add(place, f'it must be a list of up to {_MAX_RULES} tables, such as [{{ backend = "cpu" }}].')
         return []
     excluding = place[-1] == "exclude"
     rules: list[Cell] = []
     for number, entry in enumerate(value):
         rule = {}
-        for key, given in mistakes.table((*place, number), entry, axes if excluding else (*AXES, *_EXTRAS)).items():
-            with mistakes.at((*place, number, key)):
+        for key, given in validator.table((*place, number), entry, axes if excluding else (*AXES, *_EXTRAS)).items():
+            with validator.at((*place, number, key)):
                 rule[key] = _chosen(key, given, axes.get(key, []), folder, must_exist=excluding)
         if entry == {}:
-            mistakes.add((*place, number), "an entry is empty.")
+            validator.add((*place, number), "an entry is empty.")
         elif rule and len(rule) == len(entry):
             rules.append(rule)
     return rules

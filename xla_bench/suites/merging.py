@@ -13,8 +13,8 @@ from xla_bench.results.criteria import MANIFEST_FILE, Manifest
 from xla_bench.results.folder import claim_folder, unique_stem
 from xla_bench.results.model import Result
 from xla_bench.results.store import load_manifest, load_result, result_file, to_json
-from xla_bench.suites.ledger import settled
-from xla_bench.suites.ready import job_record
+from xla_bench.suites.prepared import job_record
+from xla_bench.suites.result_folder import save_in_order
 from xla_bench.system.errors import InputError
 from xla_bench.system.files import write_error, write_whole
 from xla_bench.system.units import format_names
@@ -66,7 +66,7 @@ def merge(paths: Sequence[Path], output_dir: Path | None, command: Sequence[str]
         criteria=manifest.criteria().overridden_by(parts[0].result.criteria),
         benchmarks=[benchmark for part in parts for benchmark in part.result.benchmarks],
     )
-    return Merged(settled(result, planned, machines, folder), folder, gaps)
+    return Merged(save_in_order(result, planned, machines, folder), folder, gaps)
 
 
 def _part_folders(path: Path) -> list[Path]:

@@ -43,7 +43,7 @@ class PlannedJob:
 
 
 @dataclasses.dataclass(frozen=True)
-class Selection:
+class JobSelection:
     filters: Sequence[str] = ()
     tags: Sequence[str] = ()  # one that starts with "-" leaves out
     cell: str | None = None
@@ -51,15 +51,15 @@ class Selection:
 
 
 @dataclasses.dataclass(frozen=True)
-class Plan:
+class SuitePlan:
     suite: Suite
     known_ids: frozenset[str]  # of all that the suite holds
     whole: Sequence[PlannedJob]  # what all the shards or cells run between them
     jobs: Sequence[PlannedJob]  # what this run does
-    selection: Selection
+    selection: JobSelection
 
 
-def make_plan(suite: Suite, selection: Selection, overrides: Layer) -> Plan:
+def make_plan(suite: Suite, selection: JobSelection, overrides: Layer) -> SuitePlan:
     """`overrides` are the settings that flags gave."""
     try:
         offered = [job for case in suite.cases for job in jobs_of(case, suite.defaults, overrides)]
@@ -78,7 +78,7 @@ def make_plan(suite: Suite, selection: Selection, overrides: Layer) -> Plan:
         jobs = shard_of(jobs, *selection.shard)
     is_picked = any(key in _PICKING for key in overrides)
     known = [job for case in suite.cases for job in jobs_of(case, suite.defaults, {})] if is_picked else []
-    return Plan(suite, frozenset(job.id for job in (*known, *offered)), whole, jobs, selection)
+    return SuitePlan(suite, frozenset(job.id for job in (*known, *offered)), whole, jobs, selection)
 
 
 def jobs_of(case: Case, defaults: Layer, overrides: Layer) -> list[PlannedJob]:

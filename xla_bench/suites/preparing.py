@@ -22,7 +22,7 @@ from xla_bench.results.model import Benchmark
 from xla_bench.suites.model import Absent, Download
 from xla_bench.suites.plan import PlannedJob
 from xla_bench.suites.pools import Pool, accelerator_pool, cpu_pool, is_of_kind
-from xla_bench.suites.ready import PLACING, ReadyJob, failed_by, unmeasured
+from xla_bench.suites.prepared import PLACING, PreparedJob, failed_by, unmeasured
 from xla_bench.suites.reserving import devices_needed
 from xla_bench.suites.settings import Settings
 from xla_bench.suites.stamps import file_stamp, software_stamp
@@ -52,7 +52,7 @@ class Preparer:
         self._cpu = cpu_pool(cores_per_job) if machine else None
         self._made: dict[Hashable, Any] = {}
 
-    def prepare(self, planned: PlannedJob) -> ReadyJob | Benchmark:
+    def prepare(self, planned: PlannedJob) -> PreparedJob | Benchmark:
         """A job that cannot be run comes back as its benchmark."""
         settings = planned.settings
         try:
@@ -68,11 +68,11 @@ class Preparer:
             if isinstance(planned.source, WorkloadStep):
                 text, files = planned.source.dependencies()
                 stamp = [*stamp, text, *map(file_stamp, files)]
-            return ReadyJob(planned, job, self._fingerprint(job, stamp, pool), pool)
+            return PreparedJob(planned, job, self._fingerprint(job, stamp, pool), pool)
         except XlaBenchError as error:
             return _refused(planned, error)
 
-    def with_devices(self, ready: ReadyJob) -> ReadyJob | Benchmark:
+    def with_devices(self, ready: PreparedJob) -> PreparedJob | Benchmark:
         """Apart from `prepare`, because it can take a parser's start, which a finished job need not pay."""
         if not ready.uses_accelerator:
             return ready

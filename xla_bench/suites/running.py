@@ -13,45 +13,45 @@ from xla_bench.jobs.job import Progress
 from xla_bench.results.model import Benchmark, Result
 from xla_bench.results.writer import ResultWriter
 from xla_bench.suites import durations, slurm
-from xla_bench.suites.ledger import reopened, settled
 from xla_bench.suites.local import run_here
-from xla_bench.suites.plan import Plan, PlannedJob
+from xla_bench.suites.plan import PlannedJob, SuitePlan
+from xla_bench.suites.prepared import PreparedJob, job_record, run_job, unmeasured
 from xla_bench.suites.preparing import Preparer
-from xla_bench.suites.ready import ReadyJob, job_record, run_job, unmeasured
+from xla_bench.suites.result_folder import resumed_writer, save_in_order
 from xla_bench.suites.watcher import Watcher
 from xla_bench.system.errors import XlaBenchError
 from xla_bench.workloads.protocol import WorkloadStep
 
 
 @dataclasses.dataclass(frozen=True)
-class Options:
+class ExecutorOptions:
     executor: str = "local"
     cores_per_job: int | None = None
     fail_fast: bool = False
     command: Sequence[str] = ()
 
 
-def run_plan(plan: Plan, folder: Path, options: Options, watcher: Watcher) -> Result:
+def run_plan(plan: SuitePlan, folder: Path, options: ExecutorOptions, watcher: Watcher) -> Result:
     """What an earlier run finished in `folder` is kept, unless it failed, lost its profile, or has changed since."""
     machine = describe_machine(folder) if options.executor == "local" else None
     preparer = Preparer(machine, options.cores_per_job, lambda doing: watcher.step("", doing))
     prepared = {planned.id: preparer.prepare(planned) for planned in plan.jobs}
     slurm.cancel_leftovers(folder)
 
-    def still_holds(benchmark: Benchmark) -> bool:
+    def is_still_valid(benchmark: Benchmark) -> bool:
         if (ready := prepared.get(benchmark.id)) is None:
             return benchmark.id in plan.known_ids  # a flag leaves it out this time
         # A full disk costs only the profile, and leaves the status ok.
         is_whole = benchmark.status == "ok" and all(warning.code != "profile_failed" for warning in benchmark.warnings)
         record = job_record(folder, benchmark.id) if is_whole else None
-        return isinstance(ready, ReadyJob) and record is not None and record.fingerprint == ready.fingerprint
+        return isinstance(ready, PreparedJob) and record is not None and record.fingerprint == ready.fingerprint
 
-    writer = reopened(folder, options.command, still_holds)
-    ready_jobs = [each for each in prepared.values() if isinstance(each, ReadyJob)]
+    writer = resumed_writer(folder, options.command, is_still_valid)
+    ready_jobs = [each for each in prepared.values() if isinstance(each, PreparedJob)]
     try:
         done = {benchmark.id for benchmark in writer.result(complete=False).benchmarks}
         rest = [each for id, each in prepared.items() if id not in done]
-        rest = [preparer.with_devices(each) if isinstance(each, ReadyJob) else each for each in rest]
+        rest = [preparer.with_devices(each) if isinstance(each, PreparedJob) else each for each in rest]
         watcher.step("", None)
         watcher.begin(len(prepared), len(prepared) - len(rest))
         _run(rest, plan, writer, machine, options, watcher)
@@ -65,14 +65,14 @@ def run_plan(plan: Plan, folder: Path, options: Options, watcher: Watcher) -> Re
 
 
 def _run(
-    jobs: Sequence[ReadyJob | Benchmark],
-    plan: Plan,
+    jobs: Sequence[PreparedJob | Benchmark],
+    plan: SuitePlan,
     writer: ResultWriter,
     machine: Machine | None,
-    options: Options,
+    options: ExecutorOptions,
     watcher: Watcher,
 ) -> None:
-    left = {ready.id: ready for ready in jobs if isinstance(ready, ReadyJob)}
+    left = {ready.id: ready for ready in jobs if isinstance(ready, PreparedJob)}
 
     def keep(benchmark: Benchmark) -> bool:
         writer.add(benchmark)
@@ -80,7 +80,7 @@ def _run(
         watcher.finished(benchmark)
         return not options.fail_fast or benchmark.status in ("ok", "skipped")
 
-    def run(ready: ReadyJob, progress: Progress) -> Benchmark:
+    def run(ready: PreparedJob, progress: Progress) -> Benchmark:
         assert machine is not None
         return run_job(ready, writer.folder, _as_used(machine, ready, options.cores_per_job), progress)
 
@@ -93,7 +93,7 @@ def _run(
         writer.add(unmeasured(ready.planned, "skipped", "another job failed, and --fail_fast was given."))
 
 
-def _as_used(machine: Machine, ready: ReadyJob, cores_per_job: int | None) -> Machine:
+def _as_used(machine: Machine, ready: PreparedJob, cores_per_job: int | None) -> Machine:
     """A job on a share of the cores must not pass for one on all of them."""
     if cores_per_job is None or machine.cpu is None or ready.uses_accelerator:
         return machine
@@ -109,9 +109,9 @@ def _derived_benchmarks(jobs: Sequence[PlannedJob], benchmarks: Sequence[Benchma
     return [derived for step, measured in groups.values() for derived in step.derive(measured)]
 
 
-def _finish(writer: ResultWriter, plan: Plan, jobs: Sequence[ReadyJob], complete: bool) -> Result:
+def _finish(writer: ResultWriter, plan: SuitePlan, jobs: Sequence[PreparedJob], complete: bool) -> Result:
     result = writer.finish(complete)
     records = {each.id: record for each in result.benchmarks if (record := job_record(writer.folder, each.id))}
     durations.remember({durations.key_of(ready): records[ready.id].seconds for ready in jobs if ready.id in records})
     machines = {id: record.machine for id, record in records.items()}
-    return settled(result, [job.id for job in plan.whole], machines, writer.folder)
+    return save_in_order(result, [job.id for job in plan.whole], machines, writer.folder)

@@ -20,9 +20,9 @@ from xla_bench.results.model import Benchmark
 from xla_bench.results.store import load_record, to_json
 from xla_bench.suites import slurm_queue
 from xla_bench.suites.durations import expected_seconds
-from xla_bench.suites.ledger import part_file
 from xla_bench.suites.local import Keep
-from xla_bench.suites.ready import ReadyJob, failed_by, run_job
+from xla_bench.suites.prepared import PreparedJob, failed_by, run_job
+from xla_bench.suites.result_folder import part_file
 from xla_bench.suites.watcher import Watcher
 from xla_bench.system.errors import InputError, XlaBenchError
 from xla_bench.system.files import write_whole
@@ -47,7 +47,7 @@ _ENDINGS = {
 
 @dataclasses.dataclass(frozen=True)
 class _Task:
-    ready: ReadyJob
+    ready: PreparedJob
     log: Path
 
 
@@ -58,7 +58,12 @@ def require_slurm() -> None:
 
 
 def run_on_cluster(
-    jobs: Sequence[ReadyJob], folder: Path, options: Mapping[str, Any], cores: int | None, keep: Keep, watcher: Watcher
+    jobs: Sequence[PreparedJob],
+    folder: Path,
+    options: Mapping[str, Any],
+    cores: int | None,
+    keep: Keep,
+    watcher: Watcher,
 ) -> None:
     """The nodes must see `folder` and this installation at the same paths."""
     folder = folder.absolute()
@@ -102,7 +107,7 @@ def cancel_leftovers(folder: Path) -> None:
         active.unlink()
 
 
-def run_on_node(ready: ReadyJob, folder: Path) -> None:
+def run_on_node(ready: PreparedJob, folder: Path) -> None:
     # submitit ignores SIGTERM, which would keep a cancelled job on its GPU.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     benchmark = run_job(ready, folder, describe_machine(folder), lambda _: None)
@@ -111,20 +116,20 @@ def run_on_node(ready: ReadyJob, folder: Path) -> None:
     write_whole(part_file(folder, ready.id), to_json(benchmark))
 
 
-def _arrays(jobs: Sequence[ReadyJob]) -> Iterator[list[ReadyJob]]:
+def _arrays(jobs: Sequence[PreparedJob]) -> Iterator[list[PreparedJob]]:
     seconds = expected_seconds(jobs)
-    alike: dict[tuple[int, float], list[ReadyJob]] = collections.defaultdict(list)
+    alike: dict[tuple[int, float], list[PreparedJob]] = collections.defaultdict(list)
     for ready in sorted(jobs, key=lambda ready: -seconds[ready.id]):
         alike[_gpus(ready), ready.job.timeout].append(ready)
     for _, group in sorted(alike.items(), reverse=True):
         yield from (group[at : at + _LARGEST_ARRAY] for at in range(0, len(group), _LARGEST_ARRAY))
 
 
-def _gpus(ready: ReadyJob) -> int:
+def _gpus(ready: PreparedJob) -> int:
     return ready.devices if ready.uses_accelerator and ready.job.runtime.backend != "tpu" else 0
 
 
-def _request(array: Sequence[ReadyJob], options: Mapping[str, Any], cores: int | None) -> dict[str, Any]:
+def _request(array: Sequence[PreparedJob], options: Mapping[str, Any], cores: int | None) -> dict[str, Any]:
     longest = max(ready.job.timeout + _SPARE_SECONDS * ready.job.sampling.processes for ready in array)
     request = {key: options[key] for key in _PASSED_ON if key in options}
     request |= {"time": math.ceil(options.get("time", longest) / 60), "stderr_to_stdout": True, "wckey": None}
@@ -139,7 +144,7 @@ def _request(array: Sequence[ReadyJob], options: Mapping[str, Any], cores: int |
     return request
 
 
-def _submit(array: Sequence[ReadyJob], folder: Path, request: dict[str, Any]) -> dict[str, _Task]:
+def _submit(array: Sequence[PreparedJob], folder: Path, request: dict[str, Any]) -> dict[str, _Task]:
     import submitit
 
     executor = submitit.SlurmExecutor(folder / _FOLDER, max_pickle_size_gb=math.inf)

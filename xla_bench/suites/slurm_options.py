@@ -3,7 +3,7 @@
 import re
 
 from xla_bench.jobs import values
-from xla_bench.suites.mistakes import Reader
+from xla_bench.suites.validation import Reader
 
 # xla-bench sets these itself, and relies on them to collect the results.
 _OURS = ("array", "job_name", "output", "error", "nodes", "ntasks", "wrap", "chdir")

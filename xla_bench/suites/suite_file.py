@@ -15,11 +15,11 @@ from xla_bench.jobs.values import suggestion
 from xla_bench.programs.folders import name_for
 from xla_bench.programs.loading import load_programs
 from xla_bench.suites.matrix import Cell, read_matrix
-from xla_bench.suites.mistakes import Mistakes, Place, Reader
 from xla_bench.suites.model import Case, Download, Source, Suite, text_digest
 from xla_bench.suites.plan import MAX_JOBS, jobs_of
 from xla_bench.suites.settings import KEYS, Layer
 from xla_bench.suites.slurm_options import SLURM_KEYS
+from xla_bench.suites.validation import Place, Reader, Validator
 from xla_bench.system.errors import InputError
 from xla_bench.system.files import decode_text, read_input
 from xla_bench.workloads.protocol import WorkloadStep
@@ -44,18 +44,18 @@ def load_suite(path: Path) -> Suite:
         from xla_bench.suites.registry import read_registry  # protobuf takes a while to import
 
         return read_registry(path, text)
-    mistakes = Mistakes(path, text)
-    table = mistakes.table((), _parsed(path, text), _TOP_KEYS)
-    defaults = mistakes.read_table(("defaults",), table.get("defaults", {}), _readers(path.parent))
-    cells = read_matrix(table.get("matrix", {}), ("matrix",), path.parent, mistakes)
-    slurm = mistakes.read_table(("slurm",), table.get("slurm", {}), SLURM_KEYS)
+    validator = Validator(path, text)
+    table = validator.table((), _parsed(path, text), _TOP_KEYS)
+    defaults = validator.read_table(("defaults",), table.get("defaults", {}), _readers(path.parent))
+    cells = read_matrix(table.get("matrix", {}), ("matrix",), path.parent, validator)
+    slurm = validator.read_table(("slurm",), table.get("slurm", {}), SLURM_KEYS)
     entries = table.get("benchmark", [])
     placed: list[tuple[Place, Case]] = []
     for number, entry in enumerate(entries if isinstance(entries, list) else [entries]):
         place: Place = ("benchmark", number) if isinstance(entries, list) else ("benchmark",)
-        placed += [(place, case) for case in _cases(entry, place, cells, defaults, path, mistakes)]
-    _check_jobs(placed, defaults, mistakes)
-    mistakes.raise_if_any()
+        placed += [(place, case) for case in _cases(entry, place, cells, defaults, path, validator)]
+    _check_jobs(placed, defaults, validator)
+    validator.raise_if_any()
     if not placed:
         raise InputError(f"{path} has no benchmark.", _EXAMPLE)
     return Suite(path, text_digest(text), [case for _, case in placed], defaults, slurm)
@@ -87,33 +87,33 @@ def _readers(folder: Path) -> dict[str, Reader]:
 
 
 def _cases(
-    entry: object, place: Place, cells: list[Cell], defaults: Layer, path: Path, mistakes: Mistakes
+    entry: object, place: Place, cells: list[Cell], defaults: Layer, path: Path, validator: Validator
 ) -> list[Case]:
-    table = mistakes.table(place, entry, (*_CASE_KEYS, *KEYS))
-    settings = mistakes.read(place, table, _readers(path.parent))
+    table = validator.table(place, entry, (*_CASE_KEYS, *KEYS))
+    settings = validator.read(place, table, _readers(path.parent))
     if "matrix" in table:
-        cells = read_matrix(table["matrix"], (*place, "matrix"), path.parent, mistakes)
+        cells = read_matrix(table["matrix"], (*place, "matrix"), path.parent, validator)
     if workload := next((key for key in WORKLOADS if key in table), None):
         for key in {"module", "sha256", "name", "inputs", "devices", *WORKLOADS} & table.keys() - {workload}:
-            mistakes.add((*place, key), f"it cannot be combined with {workload}.")
+            validator.add((*place, key), f"it cannot be combined with {workload}.")
         compile_only = "target" in {**defaults, **settings} or all("target" in cell for cell in cells)
         value, steps = table[workload], list[WorkloadStep]()
 
         def read_table(readers: Mapping[str, Callable[[object], Any]]) -> dict[str, Any] | None:
-            fields = mistakes.read_table((*place, workload), value, readers)
+            fields = validator.read_table((*place, workload), value, readers)
             return fields if isinstance(value, dict) and len(fields) == len(value) else None
 
-        with mistakes.at((*place, workload)):
+        with validator.at((*place, workload)):
             steps += WORKLOADS[workload](read_table, path.parent, compile_only)
         return [Case(step.job.program.name, step, settings, cells, step.job.params) for step in steps]
     sources: list[tuple[str, Source]] = []
     if "module" in table:
-        with mistakes.at((*place, "module")):
+        with validator.at((*place, "module")):
             sources = _modules(values.words(table["module"]), table.get("sha256"), path.parent)
     elif isinstance(entry, dict) and len(table) == len(entry):
-        mistakes.add(place, f"it has no module, and no {' or '.join(WORKLOADS)}.")
+        validator.add(place, f"it has no module, and no {' or '.join(WORKLOADS)}.")
     if "name" in table:
-        with mistakes.at((*place, "name")):
+        with validator.at((*place, "name")):
             name = values.word(table["name"])
             # What a pattern or a folder holds can change, and the names must not change with it.
             is_one = len(sources) == 1 and _names_one_file(table["module"], path.parent)
@@ -170,13 +170,13 @@ def _within(folder: Path, name: str) -> Path:
     return folder / os.path.expanduser(name)  # noqa: PTH111
 
 
-def _check_jobs(placed: list[tuple[Place, Case]], defaults: Layer, mistakes: Mistakes) -> None:
+def _check_jobs(placed: list[tuple[Place, Case]], defaults: Layer, validator: Validator) -> None:
     if (count := sum(len(case.cells) for _, case in placed)) > MAX_JOBS:
-        mistakes.add((), f"it has {count:,} jobs, and the limit is {MAX_JOBS:,}. Split it.")
+        validator.add((), f"it has {count:,} jobs, and the limit is {MAX_JOBS:,}. Split it.")
         return
     ids: set[str] = set()
     for place, case in placed:
-        with mistakes.at(place):
+        with validator.at(place):
             jobs = jobs_of(case, defaults, {})
             if case.cells and not jobs:
                 raise ValueError("no cell of the matrix fits its settings. Give it its own: matrix = {}")

@@ -20,7 +20,7 @@ _KEY = re.compile(r"""\s*([\w\-."']+)\s*=""")
 _LINES_IN_A_VALUE = 500
 
 
-class Mistakes:
+class Validator:
     def __init__(self, path: Path, text: str) -> None:
         self._path = path
         self._lines = text.split("\n")

@@ -25,7 +25,7 @@ PLACING = re.compile("_VISIBLE_|^TPU_PROCESS_(PORT|ADDRESSES)$")
 
 
 @dataclasses.dataclass(frozen=True)
-class ReadyJob:
+class PreparedJob:
     planned: PlannedJob
     job: Job
     fingerprint: str  # of all that decides its figures
@@ -49,7 +49,7 @@ class JobRecord(Record, frozen=True, kw_only=True):
     machine: Machine
 
 
-def run_job(ready: ReadyJob, folder: Path, machine: Machine, progress: Progress) -> Benchmark:
+def run_job(ready: PreparedJob, folder: Path, machine: Machine, progress: Progress) -> Benchmark:
     """Whatever goes wrong with the job comes back as a failed benchmark."""
     files = JobFiles(folder.absolute(), unique_stem(ready.id))
     for earlier in (files.folder, files.xspace.parent):

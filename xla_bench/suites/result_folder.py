@@ -34,10 +34,10 @@ def locked_folder(requested: Path | None, manifest: Manifest, resume: bool) -> I
         yield folder
 
 
-def reopened(folder: Path, command: Sequence[str], still_holds: Callable[[Benchmark], bool]) -> ResultWriter:
+def resumed_writer(folder: Path, command: Sequence[str], is_still_valid: Callable[[Benchmark], bool]) -> ResultWriter:
     """A writer that keeps the earlier benchmarks that are still valid. A kill at any point here loses none of those."""
     earlier = load_result(folder).benchmarks if (folder / RESULT_FILE).exists() else []
-    kept = {part_file(folder, benchmark.id): benchmark for benchmark in earlier if still_holds(benchmark)}
+    kept = {part_file(folder, benchmark.id): benchmark for benchmark in earlier if is_still_valid(benchmark)}
     for file, benchmark in kept.items():
         write_whole(file, to_json(benchmark))
     for stale in {*folder.glob(f"{PARTS_FOLDER}/*.json"), folder / COMPARISON_FILE} - kept.keys():
@@ -52,7 +52,7 @@ def part_file(folder: Path, id: str) -> Path:
     return folder / PARTS_FOLDER / f"{unique_stem(id)}.json"
 
 
-def settled(result: Result, order: Sequence[str], machines: Mapping[str, Machine], folder: Path) -> Result:
+def save_in_order(result: Result, order: Sequence[str], machines: Mapping[str, Machine], folder: Path) -> Result:
     """Saves it in the suite's order, under the machine that ran most of it. A benchmark from another says so."""
     lines = {id: machine.one_line() for id, machine in machines.items()}
     counts = collections.Counter(lines[each.id] for each in result.benchmarks if each.id in lines and each.metrics)
