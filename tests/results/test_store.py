@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.support import run_cli
 from xla_bench import InputError, XlaBenchError, load_result
 from xla_bench.results.folder import claim_folder, unique_stem
 from xla_bench.results.model import Benchmark, Setup
@@ -78,5 +79,5 @@ def test_the_folder_of_an_interrupted_ab_says_so_and_names_its_sides(tmp_path):
     for name in (".xla-bench", "base/result.json", "head/result.json"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
-    with pytest.raises(InputError, match=r"(?s)was interrupted.*base and .*head"):
-        load_result(tmp_path)
+    error = run_cli("report", tmp_path, cwd=tmp_path, status=2).stderr
+    assert "was interrupted" in error and f"{tmp_path}/base and {tmp_path}/head" in error

@@ -42,8 +42,8 @@ def result_file(path: Path) -> Path:
 def load_result(path: str | Path) -> Result:
     """Reads a result from its folder or its JSON file."""
     file = result_file(Path(path))
-    if Path(path).is_dir() and not file.exists():
-        _refuse_if_interrupted(Path(path))
+    if file.name == RESULT_FILE and not file.exists():
+        _refuse_if_interrupted(file.parent)
     result = load_record(file, Result, "result")
     if file.name != RESULT_FILE:
         return result
