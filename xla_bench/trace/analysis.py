@@ -1,4 +1,4 @@
-"""A trace in, a benchmark of kind "analyze" out."""
+"""Analyzes a trace into a benchmark of kind "analyze"."""
 
 import dataclasses
 import math
@@ -65,7 +65,7 @@ def select_profiles(
 
 
 def analyze_trace(name: str, selection: Selection, query: Query) -> Benchmark:
-    trace = selection.windowed.keeping(lambda device: device)
+    trace = selection.windowed.map_devices(lambda device: device)
     timings = Timings(selection)
     limits = device_limits(selection.full, query.peak_flops, query.peak_bandwidth)
     splits = {device.name: split_time(trace, device) for device in trace.devices}
@@ -104,7 +104,7 @@ def analyze_trace(name: str, selection: Selection, query: Query) -> Benchmark:
             if table.rows
         },
         findings=findings(idle, splits, timings.all_ops, compilations, tables),
-        warnings=[*trace.warnings, *_unanswered(selection, query, tables)],
+        warnings=[*trace.warnings, *_empty_result_warnings(selection, query, tables)],
         artifacts={},
     )
 
@@ -151,7 +151,7 @@ def _first_rows(table: Table, top: int) -> Table:
     return msgspec.structs.replace(table, rows=table.rows[:top], note=note)
 
 
-def _unanswered(selection: Selection, query: Query, tables: dict[str, Table]) -> Iterator[Notice]:
+def _empty_result_warnings(selection: Selection, query: Query, tables: dict[str, Table]) -> Iterator[Notice]:
     devices = selection.full.devices
     if not devices:
         return

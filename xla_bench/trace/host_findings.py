@@ -99,7 +99,7 @@ def _is_input(idle: IdleTime, work: HostWork) -> bool:
     fed = [
         np.diff(np.searchsorted(host.calls.of_kind(CallKind.TO_DEVICE).start, host.step_starts)) for host in idle.hosts
     ]
-    return work.cause != Cause.OTHER and 2 * np.count_nonzero(joined(fed)) > len(joined(fed))
+    return work.cause != Cause.OTHER and 2 * int(np.count_nonzero(joined(fed))) > len(joined(fed))
 
 
 def _share_of_typical_step(idle: IdleTime, work: HostWork) -> float:
@@ -137,7 +137,7 @@ def _other_threads(idle: IdleTime, work: HostWork) -> str:
         covered = covered_within(own.start, own.end, timeline.edges[:-1], timeline.edges[1:])
         for code, time in enumerate(np.bincount(timeline.label[1:-1], covered).tolist()):
             if idle.labels[code].cause in (Cause.PYTHON, Cause.ANNOTATION):
-                times[idle.labels[code]] += time
+                times[idle.labels[code]] += int(time)
     if not times or 2 * max(times.values()) < (own.end - own.start).sum():
         return " That waits for another thread or process."
     return f" That waits for another thread, which is in {times.most_common(1)[0][0]}."

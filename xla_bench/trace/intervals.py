@@ -1,12 +1,12 @@
-"""Stretches of time, with overlaps counted once. Every function takes them ordered by start."""
+"""Time intervals, with overlaps counted once. Every function takes them ordered by start."""
 
 import numpy as np
 
 from xla_bench.trace.arrays import Ints, Mask
 
 
-def fresh_time(start: Ints, end: Ints) -> Ints:
-    """How much each adds to those before it."""
+def non_overlapping_time(start: Ints, end: Ints) -> Ints:
+    """How much of each no earlier one covers."""
     reach = np.maximum.accumulate(end)
     begins = start.copy()
     np.maximum(begins[1:], reach[:-1], out=begins[1:])
@@ -15,7 +15,7 @@ def fresh_time(start: Ints, end: Ints) -> Ints:
 
 
 def covered_time(start: Ints, end: Ints) -> int:
-    return int(fresh_time(start, end).sum())
+    return int(non_overlapping_time(start, end).sum())
 
 
 def merged(start: Ints, end: Ints) -> tuple[Ints, Ints]:

@@ -82,7 +82,7 @@ NO_EVENTS = Events(*(np.zeros(0, np.int64),) * 5)
 
 @dataclasses.dataclass(frozen=True)
 class Spans:
-    """Named stretches of time, ordered by start."""
+    """Named time intervals, ordered by start."""
 
     start: Ints
     end: Ints
@@ -153,6 +153,6 @@ class Trace:
     def roles(self) -> Ints:
         return self.column(lambda activity: activity.role, np.int8)
 
-    def keeping(self, choose: Callable[[Device], Device]) -> Self:
-        """With each device as `choose` gives it, less those left with no events."""
+    def map_devices(self, choose: Callable[[Device], Device]) -> Self:
+        """Applies `choose` to each device, and drops those left with no events."""
         return dataclasses.replace(self, devices=[kept for kept in map(choose, self.devices) if len(kept.events)])

@@ -8,7 +8,7 @@ from xla_bench.results.model import Notice, Op
 from xla_bench.trace.device_time import memcpy_time, split_time
 from xla_bench.trace.grouping import Tally, op_groups, op_records
 from xla_bench.trace.load import load_trace
-from xla_bench.trace.runs import Run, divide_into_runs
+from xla_bench.trace.runs import Run, partition_into_runs
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,10 +28,12 @@ class RunProfile:
 def read_run_profile(xspace: Path, optimized_module: bytes | None = None) -> RunProfile:
     """`optimized_module`, a serialized HloModuleProto, describes the ops if the trace holds no module of its own."""
     trace = load_trace([xspace], optimized_module)
-    division = divide_into_runs(trace)
+    partition = partition_into_runs(trace)
     if trace.hosts[0].marked_runs:
-        run_of_events = iter(division.run_of_events)
-        trace = trace.keeping(lambda own: dataclasses.replace(own, events=own.events.take(next(run_of_events) >= 0)))
+        run_of_events = iter(partition.run_of_events)
+        trace = trace.map_devices(
+            lambda own: dataclasses.replace(own, events=own.events.take(next(run_of_events) >= 0))
+        )
     busy = [split_time(trace, device).busy for device in trace.devices]
     codes = {warning.code for warning in trace.warnings}
     return RunProfile(
@@ -39,7 +41,7 @@ def read_run_profile(xspace: Path, optimized_module: bytes | None = None) -> Run
         device_count=len(trace.devices),
         busy_time=statistics.fmean(busy) if busy else None,
         memcpy_time=memcpy_time(trace),
-        runs=division.runs,
+        runs=partition.runs,
         hidden_by_command_buffers="command_buffers" in codes,
         truncated="truncated" in codes,
         warnings=trace.warnings,

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 
 from xla_bench.trace.arrays import ABSENT, Ints, changes, factorize, groups, stable_order, sums
-from xla_bench.trace.intervals import fresh_time
+from xla_bench.trace.intervals import non_overlapping_time
 from xla_bench.trace.model import PS_PER_SECOND, Device, Events, Spans, Trace
 
 # For a device: each event's part (or -1), and for each part a key that is the same on every device, and its name.
@@ -27,13 +27,13 @@ class Run:
 
 
 @dataclasses.dataclass(frozen=True)
-class Division:
+class RunPartition:
     basis: str
     runs: list[Run]  # in order of time
     run_of_events: list[Ints]  # for each device; -1 for an event in no run
 
 
-def divide_into_runs(trace: Trace) -> Division:
+def partition_into_runs(trace: Trace) -> RunPartition:
     """By the runs that xla-bench marked, or else by executions of modules, or else by steps."""
     if any(host.marked_runs for host in trace.hosts):
         marks = [host.marked_runs for host in trace.hosts]
@@ -41,20 +41,20 @@ def divide_into_runs(trace: Trace) -> Division:
         return _combine(trace, "by the marks of xla-bench run", parts, next(filter(None, marks)))
     inferred = any(device.events.run_id is None for device in trace.devices)
     basis = "by the kernels that recur in each execution" if inferred else "by run id"
-    division = _combine(trace, basis, [_in_executions(trace, device) for device in trace.devices])
-    return division if division.runs else divide_into_steps(trace)
+    partition = _combine(trace, basis, [_in_executions(trace, device) for device in trace.devices])
+    return partition if partition.runs else partition_into_steps(trace)
 
 
-def divide_into_steps(trace: Trace) -> Division:
+def partition_into_steps(trace: Trace) -> RunPartition:
     parts = [_in_steps(device, trace.hosts[device.host].steps) for device in trace.devices]
     return _combine(trace, "by step", parts)
 
 
-def narrowed(division: Division, trace: Trace, rows: list[Ints]) -> Division:
+def restricted_to(partition: RunPartition, trace: Trace, rows: list[Ints]) -> RunPartition:
     """The same runs, timed by the events of `trace`, which are `rows` of those that were divided."""
-    keys: list[tuple[Hashable, str]] = [(index, run.name) for index, run in enumerate(division.runs)]
-    parts = [(run_of_events[own], keys) for run_of_events, own in zip(division.run_of_events, rows, strict=True)]
-    return _combine(trace, division.basis, parts)
+    keys: list[tuple[Hashable, str]] = [(index, run.name) for index, run in enumerate(partition.runs)]
+    parts = [(run_of_events[own], keys) for run_of_events, own in zip(partition.run_of_events, rows, strict=True)]
+    return _combine(trace, partition.basis, parts)
 
 
 def _in_marked_runs(trace: Trace, device: Device, marks: Spans | None) -> _Parts:
@@ -131,7 +131,7 @@ def _program_codes(trace: Trace) -> Ints:
     return trace.column(lambda own: codes.setdefault((own.program, own.module), len(codes)), np.int32)
 
 
-def _combine(trace: Trace, basis: str, parts: list[_Parts], marks: Spans | None = None) -> Division:
+def _combine(trace: Trace, basis: str, parts: list[_Parts], marks: Spans | None = None) -> RunPartition:
     figures: dict[Hashable, list[tuple[int, int, int]]] = {}
     names: dict[Hashable, str] = {}
     for device, (part, keys) in zip(trace.devices, parts, strict=True):
@@ -148,7 +148,7 @@ def _combine(trace: Trace, basis: str, parts: list[_Parts], marks: Spans | None 
         runs[index] = dataclasses.replace(run, start=start / PS_PER_SECOND, duration=(end - start) / PS_PER_SECOND)
     rank = {key: index for index, key in enumerate(sorted(runs, key=lambda key: runs[key].start))}
     ranks = [np.array([*(rank.get(key, -1) for key, _ in keys), -1], np.int32)[part] for part, keys in parts]
-    return Division(basis, [runs[key] for key in rank], ranks)
+    return RunPartition(basis, [runs[key] for key in rank], ranks)
 
 
 def _part_times(events: Events, part: Ints) -> Iterator[tuple[int, ...]]:
@@ -164,5 +164,5 @@ def _part_times(events: Events, part: Ints) -> Iterator[tuple[int, ...]]:
     spans = np.maximum.reduceat(end, firsts) - begins
     # Laid end to end, parts that ran at the same time do not hide each other.
     shift = (np.cumsum(spans) - spans - begins)[rank]
-    busy = sums(rank, fresh_time(start + shift, end + shift), len(firsts))
+    busy = sums(rank, non_overlapping_time(start + shift, end + shift), len(firsts))
     return zip(part[firsts].tolist(), begins.tolist(), busy.tolist(), spans.tolist(), strict=True)

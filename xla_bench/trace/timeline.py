@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from xla_bench.trace.arrays import Ints, changes, groups
-from xla_bench.trace.idle import HostWork, idle_intervals
+from xla_bench.trace.host_work import HostWork
+from xla_bench.trace.idle import idle_intervals
 from xla_bench.trace.model import Activity, Role, Trace
 
 _MIN_EVENTS_IN_A_LANE = 8

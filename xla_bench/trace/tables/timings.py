@@ -113,10 +113,10 @@ class Timings:
         return table("By device", [*columns("name::device"), *_TIMING], rows)
 
     def by_run(self) -> Table:
-        return self._divided("run", runs.divide_into_runs(self.selection.full))
+        return self._partition_table("run", runs.partition_into_runs(self.selection.full))
 
     def by_step(self) -> Table:
-        return self._divided("step", runs.divide_into_steps(self.selection.full))
+        return self._partition_table("step", runs.partition_into_steps(self.selection.full))
 
     def by_host_event(self) -> Table:
         """Self time is within a thread, and the share is of all the host's."""
@@ -148,17 +148,17 @@ class Timings:
         rows = [{"name": group.key, **self._cells(group.timing)} for group in self._by(key_of)]
         return table(f"By {noun}", [*columns(f"name::{noun}"), *_TIMING], rows)
 
-    def _divided(self, noun: str, division: runs.Division) -> Table:
+    def _partition_table(self, noun: str, partition: runs.RunPartition) -> Table:
         chosen = self.selection.filtered
         if self.selection.rows is not None:
-            division = runs.narrowed(division, chosen, self.selection.rows)
-        tally = Tally([device.events for device in chosen.devices], [own + 1 for own in division.run_of_events])
+            partition = runs.restricted_to(partition, chosen, self.selection.rows)
+        tally = Tally([device.events for device in chosen.devices], [own + 1 for own in partition.run_of_events])
         cells = {group.key: self._cells(group.timing) for group in tally.by(lambda code: code - 1)}
-        rows = [{**dataclasses.asdict(run), **cells.get(index, {})} for index, run in enumerate(division.runs)]
+        rows = [{**dataclasses.asdict(run), **cells.get(index, {})} for index, run in enumerate(partition.runs)]
         if rows and -1 in cells:
             rows.append({"name": f"(in no {noun})", **cells[-1]})
         heads = columns(f"name::{noun}", "start:s", "duration:s:on the host", "span:s", "busy_time:s:busy")
-        note = f"Divided {division.basis}. Span and busy time are averaged over the devices."
+        note = f"Divided {partition.basis}. Span and busy time are averaged over the devices."
         return table(f"By {noun}", [*heads, *_TIMING], rows, note)
 
     def _cells(self, timing: Timing) -> dict[str, Cell]:
