@@ -11,6 +11,7 @@ from tests.suites.suites import SMALL
 from xla_bench import InputError
 from xla_bench.api.benchmark import _checked
 from xla_bench.cli import ab, job_flags
+from xla_bench.cli.experiment_flags import only_job
 from xla_bench.cli.main import parser_of
 from xla_bench.engines.resolve import make_job
 from xla_bench.experiments.commands import SOFTWARE_CHOICES, command_for
@@ -117,6 +118,14 @@ def test_a_side_adds_to_the_shared_options_and_replaces_their_software():
     base, head = (ab._options_of(job_flags.options_from(args), own) for own in (args.base_options, args.head_options))
     assert base == {"hlo_runner": "r", "xla_flags": ("--xla_a=1",)}
     assert head == {"jax": "0.11.0", "python": "3.12", "xla_flags": ("--xla_a=1", "--xla_b"), "cold_cache": True}
+
+
+def test_a_bisection_of_commits_takes_the_runners_flags_before_any_runner_is_built(tmp_path):
+    (tmp_path / "a.hlo").write_text(SMALL.format(size=4))
+    args = parser_of("bisect").parse([str(tmp_path / "a.hlo"), "--runner_flags=--while_execution_count=3"])
+    assert only_job(args, "bisect", "hlo_runner").runtime.runner_flags == ("--while_execution_count=3",)
+    with pytest.raises(InputError, match="embedded engine cannot honour --while_execution_count"):
+        only_job(args, "bisect", "embedded")
 
 
 def test_an_option_can_be_an_axis_and_a_flag_picks_among_its_cells(tmp_path):

@@ -61,11 +61,11 @@ def main(args: argparse.Namespace) -> ExitStatus:
 
     args.look_for = args.look_for or ("memory" if args.targets else "time")
     _check_ends(args)
-    job = only_job(args, "bisect")
+    job = only_job(args, "bisect", engine="hlo_runner" if args.good_ref else "embedded")
     asked = dict(args.threshold)
     threshold = asked.get(METRIC_FOR.get(args.look_for, args.look_for), next(iter(asked.values()), None))
     thresholds = thresholds_from(args)
-    # The threshold draws the line between good and bad. The one step that crosses it may be smaller.
+    # The threshold separates good from bad. The one step that crosses it may be smaller.
     thresholds = dataclasses.replace(thresholds, time=min(thresholds.time, 0.01), by_metric={})
     with reserving([job], say), showing_progress() as progress:
         candidates = _candidates(args, job, progress)
@@ -102,7 +102,10 @@ def _check_ends(args: argparse.Namespace) -> None:
             "--target only compiles, with jax.",
             "Use it with --good_jax and --bad_jax, and look for memory, kernel_count, compile_time or crash.",
         )
-    if fixed := [name for name in ("python", "jax", "hlo_runner") if name in args.options]:
+    fixed = [name for name in ("python", "jax", "hlo_runner") if name in args.options]
+    if args.options.get("engine") == ("embedded" if all(commits) else "hlo_runner"):
+        fixed.append("engine")
+    if fixed:
         raise InputError(f"--{fixed[0]} chooses what runs the module, and bisect varies that.", "Leave it out.")
 
 

@@ -53,7 +53,9 @@ def shared_options(args: argparse.Namespace) -> dict[str, Any]:
     return {"time_budget": PAIR_TIME_BUDGET, **job_flags.options_from(args), "processes": 1}
 
 
-def only_job(args: argparse.Namespace, command: str) -> Job:
+def only_job(args: argparse.Namespace, command: str, engine: str | None = None) -> Job:
+    """With `engine`, the caller supplies the jax or the runner later."""
+    from xla_bench.engines.resolve import make_job
     from xla_bench.programs.loading import load_programs
 
     programs = load_programs([path := args.module])
@@ -61,7 +63,9 @@ def only_job(args: argparse.Namespace, command: str) -> Job:
         raise InputError(
             f"{path} holds {len(programs)} modules, and {command} takes one.", "Name a file with only one."
         )
-    job, *more = job_flags.jobs_from(args, programs, shared_options(args))
+    options, *more = job_flags.for_each_target(shared_options(args), args)
     if more:
         raise InputError(f"{command} takes one target.", "Run it once for each.")
-    return job
+    if engine:
+        return make_job(programs[0], options, {"engine": engine})
+    return job_flags.jobs_from(args, programs, options)[0]

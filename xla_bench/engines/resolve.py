@@ -28,7 +28,8 @@ _INSTEAD = {"dump_output_literal_to": "--dump_outputs=F.npz", "append_profile_to
 
 def make_job(program: Program, options: OptionValues, software: OptionValues) -> Job:
     """`software` is what `find_software` returned for these options."""
-    job = with_options(Job(program), {**options, **software})
+    engine = {"engine": software["engine"]} if "engine" in software else {}
+    job = with_options(_checked_job(program, {**options, **engine}), software)
     runtime, flags = job.runtime, list(job.runtime.xla_flags)
     environment = dict(runtime.environment)
     if runtime.autotune_dir:
@@ -66,12 +67,8 @@ def find_software(
 
     Unless `prefer_built_runner`, the saved configuration counts only if `engine` asks for the runner.
     """
-    if problem := conflict(options, "--"):
-        raise InputError(*problem)
-    job = with_options(Job(program), options)
+    job = _checked_job(program, options)
     runtime, target = job.runtime, job.target
-    if target and runtime.backend not in ("auto", target.backend):
-        raise InputError(f"{target.name} is no {runtime.backend} target.", "Leave out backend: the target decides it.")
     if runtime.python and not is_python_version(runtime.python):
         return {"python": str(_interpreter(runtime.python, must_exist=not runtime.launcher))}
     if runtime.python or runtime.jax or runtime.plugin:
@@ -83,8 +80,6 @@ def find_software(
         return {}
     named = find_runner(options["hlo_runner"], must_exist=not runtime.launcher) if runtime.hlo_runner else None
     chosen = choose_engine(dataclasses.replace(runtime, hlo_runner=named), options.get("engine"), say)
-    if problem := conflict({**options, "engine": chosen.engine}, "--"):
-        raise InputError(*problem)
     runner = {"hlo_runner": str(chosen.hlo_runner)} if chosen.hlo_runner else {}
     return {"engine": chosen.engine, "backend": chosen.backend, **runner}
 
@@ -109,6 +104,16 @@ def install_jax(job: Job, version: str, progress: Progress, beside: Path | None 
         with contextlib.suppress(XlaBenchError):
             return install(*choice)
     return install(*last)
+
+
+def _checked_job(program: Program, options: OptionValues) -> Job:
+    if problem := conflict(options, "--"):
+        raise InputError(*problem)
+    job = with_options(Job(program), options)
+    if job.target and job.runtime.backend not in ("auto", job.target.backend):
+        cause = f"{job.target.name} is no {job.runtime.backend} target."
+        raise InputError(cause, "Leave out --backend: the target decides it.")
+    return job
 
 
 def refuse_on_embedded(runner_flags: list[str]) -> None:
