@@ -40,7 +40,8 @@ def add_flags(parser: Parser) -> None:
         action="append",
         default=[],
         metavar="KEYS",
-        help="op, kernel, category, module, scope, source, device, run, step, host or all; default: op,category",
+        help="op, kernel, category, module, scope, source, phase, device, run, step, host or all;"
+        " default: op,category, and phase for a training step",
     )
     parser.add_argument(
         "--top",

@@ -16,7 +16,7 @@ from xla_bench.results.model import Benchmark
 from xla_bench.system.errors import XlaBenchError
 from xla_bench.system.text import printable
 from xla_bench.trace.benchmark_roofline import roofline_rows
-from xla_bench.trace.idle import HostWork
+from xla_bench.trace.host_work import HostWork
 from xla_bench.trace.load import load_trace
 from xla_bench.trace.model import Activity, Trace
 from xla_bench.trace.timeline import Timeline, build_timeline
