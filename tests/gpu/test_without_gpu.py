@@ -50,11 +50,11 @@ def test_the_second_device_is_the_second_of_those_that_the_user_allows(
     monkeypatch, backend, variables, expected, chosen_card
 ):
     monkeypatch.setattr(visibility, "find_accelerators", lambda: devices(backend, 4))
-    chosen = visibility.choosing([1], "auto", variables)
+    chosen = visibility.selection_variables([1], "auto", variables)
     assert chosen.items() >= expected.items()
     assert [each.index for each in visibility.visible_devices(backend, variables | chosen)] == [chosen_card]
     with pytest.raises(InputError, match="there is no device 4"):
-        visibility.choosing([4], backend, variables)
+        visibility.selection_variables([4], backend, variables)
 
 
 def test_a_gpu_that_jax_cannot_use_is_a_warning_under_auto_and_an_error_when_asked_for(tmp_path):

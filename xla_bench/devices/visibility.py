@@ -29,7 +29,7 @@ def visible_devices(backend: str, variables: Mapping[str, str]) -> list[Device]:
     return devices
 
 
-def choosing(positions: Sequence[int], backend: str, variables: Mapping[str, str]) -> dict[str, str]:
+def selection_variables(positions: Sequence[int], backend: str, variables: Mapping[str, str]) -> dict[str, str]:
     """The variables that narrow a process to `positions` among the devices that `variables` allow it now."""
     devices = _devices_of(backend)
     if not devices:

@@ -3,7 +3,7 @@
 import os
 import re
 
-from xla_bench.devices.visibility import choosing
+from xla_bench.devices.visibility import selection_variables
 from xla_bench.jobs.job import Runtime
 from xla_bench.jobs.values import split_flags
 from xla_bench.results.model import Notice
@@ -44,7 +44,11 @@ def cache_warnings(runtime: Runtime) -> list[Notice]:
 
 def _variables(runtime: Runtime) -> dict[str, str]:
     variables = {**os.environ, **runtime.environment}
-    return variables if runtime.devices is None else variables | choosing(runtime.devices, runtime.backend, variables)
+    return (
+        variables
+        if runtime.devices is None
+        else variables | selection_variables(runtime.devices, runtime.backend, variables)
+    )
 
 
 def _quoted(flag: str) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from xla_bench.system.errors import InputError
+from xla_bench.system.redaction import is_secret_name
 
 _TRUTH = {"true": True, "t": True, "yes": True, "1": True, "false": False, "f": False, "no": False, "0": False}
 _SCALES: dict[str, Mapping[str, float]] = {
@@ -19,7 +20,6 @@ _SCALES: dict[str, Mapping[str, float]] = {
 }
 _QUANTITY = re.compile(r"\s*\+?((?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?)\s*(\S*)\s*")
 _LONGEST_SECONDS = 30 * 24 * 3600
-_SECRET_NAME = re.compile("TOKEN|SECRET|PASSW|KEY|CREDENTIAL|AUTH|WEBHOOK", re.IGNORECASE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -147,10 +147,6 @@ def split_flags(line: str, label: str) -> list[str]:
 
 def is_python_version(python: object) -> bool:
     return bool(re.fullmatch(r"3\.\d+", str(python)))
-
-
-def is_secret(variable: str) -> bool:
-    return bool(_SECRET_NAME.search(variable))
 
 
 def suggestion(word: str, valid: Collection[str]) -> str:
@@ -289,7 +285,7 @@ VARIABLES = ValueType(
     "NAME=VALUE",
     _variables,
     _assignment,
-    lambda variables: [f"{name}={value}" for name, value in variables.items() if not is_secret(name)],
+    lambda variables: [f"{name}={value}" for name, value in variables.items() if not is_secret_name(name)],
     accumulates=True,
 )
 POSITIONS = ValueType(
