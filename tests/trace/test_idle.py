@@ -53,6 +53,7 @@ def test_a_loader_is_named_and_not_its_helpers_its_builtins_or_the_loop(tmp_path
         ([("$builtins next", 0, 60), ("$contextlib.py:1 __enter__", 0, 59.5), (LOAD, 0, 59)], None),
         ([(LOAD, 0, 60), ("PjitFunction(convert_element_type)", 0, 1), ("$util.py:1 helper", 2, 20)], None),
         ([("$queue.py:9 get", 0, 60)], ("get", "python", "queue.py:9")),
+        ([("$profiler.py:9 stop_trace", 0, 60)], ("library call stop_trace of profiler.py", "other", None)),
         ([("$std.py:1160 __iter__", 0, 60), (LOAD, 0.5, 59)], None),
         ([("read shard", 0, 60), (LOAD, 0.5, 59)], ("read shard", "annotation", None)),
         ([(LOAD, 0, 60), ("read shard", 0.5, 59)], ("read shard", "annotation", "data.py:16")),

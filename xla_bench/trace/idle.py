@@ -112,9 +112,9 @@ class IdleTime:
         if not awaits.any():
             return own
         if device.host not in self._any_busy:
-            start, end = joined([events.start for events in peers]), joined([events.end for events in peers])
-            order = np.argsort(start, kind="stable")
-            self._any_busy[device.host] = _alternating(start[order], end[order], -1, self._labels.code(OTHER_DEVICES))
+            # What intervals cover does not depend on which end goes with which start.
+            start, end = np.sort(joined([peer.start for peer in peers])), np.sort(joined([peer.end for peer in peers]))
+            self._any_busy[device.host] = _alternating(start, end, -1, self._labels.code(OTHER_DEVICES))
         start, end, label, whole = _cut(own.start[awaits], own.end[awaits], self._any_busy[device.host])
         label = np.where(label < 0, own.label[awaits][whole], label)
         kept = ((own.start, start), (own.end, end), (own.label, label))

@@ -52,10 +52,14 @@ class UserCode:
             return Owner.NOBODY
         if (file, function) in self._owners:
             return self._owners[file, function]
-        if any(abs(own - line) <= _LINE_DRIFT * own + 5 for own in _definitions(file).get(function, ())):
+        lines = _definitions(file).get(function, ())
+        if any(abs(own - line) <= _LINE_DRIFT * own + 5 for own in lines):
             return Owner.LIBRARY
         if file in self._user_files:
             return Owner.USER
+        # A name of several words is no coincidence, however far another release has moved it.
+        if lines and "_" in function.strip("_"):
+            return Owner.LIBRARY
         return Owner.LIBRARY if re.match(r"_[^_]|<frozen |<string>", file) else Owner.UNKNOWN
 
 
