@@ -1,6 +1,7 @@
 """What to show of a result."""
 
 import dataclasses
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -11,7 +12,9 @@ from xla_bench.results.figures import achieved_rate, op_rows, quartiles, why_ops
 from xla_bench.results.metrics import MAIN_TIMES, label_of
 from xla_bench.results.model import Benchmark, Cell, Column, Metric, Notice, Op, Result, Table
 from xla_bench.system.units import format_count, format_quantity
-from xla_bench.verdicts.subject import Subject
+
+if TYPE_CHECKING:  # showing a result should not load all of judging
+    from xla_bench.verdicts.subject import Subject
 
 _MEMORY_PARTS = {"argument_bytes": "arguments", "output_bytes": "outputs", "temp_bytes": "temporary"}
 _RATES = {"bytes_accessed": "B/s", "flops": "FLOP/s"}
@@ -26,7 +29,7 @@ _OP_COLUMNS = [
 ]
 
 
-def for_people(subject: Subject) -> Subject:
+def for_people(subject: "Subject") -> "Subject":
     """A trace's tables have columns that only scripts need."""
     if subject.result and all(benchmark.kind == Kind.ANALYZE for benchmark in subject.benchmarks):
         return dataclasses.replace(subject, result=for_reading(subject.result))

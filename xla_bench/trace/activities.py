@@ -25,9 +25,11 @@ UNKNOWN_DIRECTION = "unknown"
 NAME_AND_PROGRAM = re.compile(r"(.*)\((-?\d{1,20})\)", re.S)
 _LIBRARY_COLLECTIVE = re.compile(r"(nccl|rccl|msccl)\w*?Kernel(?:_(AllReduce|AllGather|ReduceScatter|Broadcast))?")
 _LIBRARY_KINDS = {"AllReduce": "all-reduce", "AllGather": "all-gather", "ReduceScatter": "reduce-scatter"}
+# For names in lower case: ignoring case is many times slower, and a kernel's name can be long.
 _KERNEL_CATEGORIES = (
-    (re.compile(r"conv(?!e)|fprop|dgrad|wgrad|winograd", re.I), "convolution"),
-    (re.compile(r"gemm|gemv|^Cijk_|^nvjet_|^dot\b", re.I), "matmul"),
+    (re.compile(r"conv(?!e)|fprop|dgrad|wgrad|winograd"), "convolution"),
+    (re.compile(r"gem[mv]"), "matmul"),
+    (re.compile(r"^(cijk_|nvjet_|dot\b)"), "matmul"),
 )
 _DIRECTIONS = (
     (re.compile(r"H2D|HtoD|HostToDevice"), "host to device"),
@@ -188,7 +190,7 @@ def _classify(
 def _category_from_name(name: str, is_op: bool) -> str:
     if is_op and (collective := collective_in(name)) and name.startswith(collective):
         return collective
-    if known := next((category for pattern, category in _KERNEL_CATEGORIES if pattern.search(name)), None):
+    if known := next((category for pattern, category in _KERNEL_CATEGORIES if pattern.search(name.lower())), None):
         return known
     if not is_op:
         return "kernel"

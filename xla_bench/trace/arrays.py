@@ -69,6 +69,16 @@ def stable_order(codes: Ints) -> Ints:
     return np.argsort(codes.astype(np.int16) if narrow else codes, kind="stable")
 
 
+def nesting_order(start: Ints, end: Ints) -> Ints:
+    """By start, and the longest first among those that start together, which are too few to sort all twice."""
+    order = np.argsort(start, kind="stable")
+    fresh = changes(start.take(order))
+    tied = np.flatnonzero(~fresh | ~np.append(fresh[1:], True))
+    rows = order[tied]
+    order[tied] = rows[np.lexsort((-end[rows], start[rows]))]
+    return order
+
+
 def groups(codes: Ints) -> Iterator[tuple[int, Ints]]:
     """Each code with the indices that hold it, both ascending."""
     order = stable_order(codes)

@@ -17,7 +17,7 @@ from xla_bench.trace.arrays import Ints, Mask
 from xla_bench.trace.wire import Wire
 
 EVENT_TAG = 0x22
-_BLOCK_BYTES = 1 << 25
+_BLOCK_BYTES = 1 << 24
 _LEAST_LINE_BYTES = 1 << 13
 _SEARCHING_HOPS, _SETTLING_HOPS = 22, 10
 _FEWEST_WALKERS = 32

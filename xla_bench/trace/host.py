@@ -3,7 +3,7 @@
 import numpy as np
 
 from xla_bench.trace.activities import OP_LABELS, Catalog, Modules
-from xla_bench.trace.arrays import Ints, groups
+from xla_bench.trace.arrays import Ints, groups, nesting_order
 from xla_bench.trace.cpu_ends import end_marks, with_real_ends, with_whole_sorts
 from xla_bench.trace.host_calls import CallKind, call_kind
 from xla_bench.trace.model import NO_THREADS, PS_PER_SECOND, Device, Events, Host, Spans, Threads
@@ -126,6 +126,6 @@ def _calls(timed: TimedEvents, lanes: list[str]) -> Threads:
     shortest[np.array(is_no_call, bool)] = LONGEST_PS
     rows = np.flatnonzero(timed.end - timed.start >= shortest.take(timed.signature))
     rows = rows[~timed.having("step_num")[rows]]
-    rows = rows[np.lexsort((-timed.end[rows], timed.start[rows]))]
+    rows = rows[nesting_order(timed.start[rows], timed.end[rows])]
     start, end = timed.start[rows], timed.end[rows]
     return Threads(lanes, list(names), Events(start, end, end - start, codes[timed.signature[rows]], timed.lane[rows]))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from xla_bench.trace.arrays import Ints, Mask, groups
+from xla_bench.trace.arrays import Ints, Mask, groups, nesting_order
 from xla_bench.trace.intervals import covered_within, outermost, parents
 from xla_bench.trace.model import Activity, Events, Role
 
@@ -24,7 +24,7 @@ def nested_self_times(start: Ints, end: Ints) -> Ints:
     self_time: Ints = end - start
     if outermost(end).all():
         return self_time
-    order = np.lexsort((-end, start))
+    order = nesting_order(start, end)
     start, end = start[order], end[order]
     parent = parents(end)
     children = np.flatnonzero(parent >= 0)
