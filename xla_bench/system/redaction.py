@@ -2,7 +2,10 @@
 
 A secret is found by its name (HF_TOKEN=..., --password ...), by its place in a URL or a header, or by its format.
 Once it has been seen in a command line or in the environment, its value is masked wherever else it appears.
+A first start imports this on Python 3.8.
 """
+
+from __future__ import annotations
 
 import contextlib
 import os
