@@ -1,4 +1,4 @@
-"""Where the configuration, fetched sources and kept builds live."""
+"""Where the configuration, fetched sources and cached builds live."""
 
 import os
 from collections.abc import Callable
