@@ -58,6 +58,9 @@ def test_the_shares_of_the_peaks_count_the_work_that_the_model_needs(tmp_path):
     (row,) = with_llama_metrics(case, H100, timed, tmp_path).tables["efficiency"].rows
     assert row["share_of_peak_flops"] == pytest.approx(useful_flops(case) / 0.005 / (2 * 989.4e12))
     assert row["share_of_peak_bandwidth"] == pytest.approx(needed_bytes(case) / 0.005 / (2 * 3.352e12))
+    slow_probe = Hardware(backend="cpu", peak_flops=1e9, peak_bandwidth=1e14)
+    (row,) = with_llama_metrics(case, slow_probe, timed, tmp_path).tables["efficiency"].rows
+    assert "share_of_peak_flops" not in row and 0 < row["share_of_peak_bandwidth"] < 1
 
 
 def test_an_op_that_lost_its_scope_goes_with_its_matrix_or_else_its_user():

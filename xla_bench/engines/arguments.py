@@ -15,11 +15,6 @@ def real_argument_source(job: Job) -> str | None:
     return "recorded" if job.program.recorded_arguments and job.arguments.mode is None else None
 
 
-def describe_arguments(job: Job, generator: str = "") -> str | None:
-    generated = f"{generator}{job.arguments.made_up_mode}, seed {job.arguments.seed}"
-    return None if job.compile_only else real_argument_source(job) or generated
-
-
 def argument_file(job: Job, scratch: Path) -> tuple[str | None, str]:
     """The .npz file with the job's real arguments, if there is one, and what errors call it."""
     if real_argument_source(job) == "recorded":

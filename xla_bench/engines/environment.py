@@ -1,12 +1,14 @@
-"""The variables that a child runs under, and those of them that a result records."""
+"""The variables that a child runs under, and the `setup` that a result records."""
 
 import os
 import re
+from typing import Any
 
 from xla_bench.devices.visibility import selection_variables
-from xla_bench.jobs.job import Runtime
+from xla_bench.engines.arguments import real_argument_source
+from xla_bench.jobs.job import Job, Runtime
 from xla_bench.jobs.values import split_flags
-from xla_bench.results.model import Notice
+from xla_bench.results.model import Notice, Setup
 
 _TUNING = re.compile(
     r"(XLA|JAX|TF|NCCL|RCCL|TPU|LIBTPU|CUDA|HIP|ROCR|HSA|OMP|MKL|OPENBLAS|ONEDNN|MALLOC)_\w+|LD_PRELOAD|GLIBC_TUNABLES"
@@ -34,6 +36,24 @@ def recorded_environment(runtime: Runtime) -> dict[str, str]:
     variables = _variables(runtime)
     names = (name for name in sorted(variables) if _TUNING.fullmatch(name) and not _NOT_RECORDED.match(name))
     return {name: variables[name].encode(errors="replace").decode() for name in names}
+
+
+def setup_of(job: Job, device_count: int, **found: Any) -> Setup:
+    """`found` is what only the engine can tell."""
+    runtime, arguments = job.runtime, job.arguments
+    generator = "the runner's " if runtime.engine == "hlo_runner" else ""
+    source = real_argument_source(job) or f"{generator}{arguments.made_up_mode}, seed {arguments.seed}"
+    return Setup(
+        engine=runtime.engine,
+        device_count=device_count,
+        xla_flags=flags_in_force(runtime),
+        environment=recorded_environment(runtime),
+        launcher=list(runtime.launcher),
+        arguments=None if job.compile_only else source,
+        target=job.target.name if job.target else None,
+        cold_cache=job.cold_cache,
+        **found,
+    )
 
 
 def cache_warnings(runtime: Runtime) -> list[Notice]:

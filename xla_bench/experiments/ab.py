@@ -72,14 +72,7 @@ def sharing_inputs(
     base: Job, head: Job, options: AbOptions, folder: Path, progress: Progress
 ) -> Iterator[SharedInputs]:
     with tempfile.TemporaryDirectory(prefix=".scratch-", dir=folder, ignore_cleanup_errors=True) as scratch:
-        yield share_inputs(
-            base,
-            head,
-            Path(scratch).absolute(),
-            progress,
-            check_outputs=options.check_outputs,
-            tolerance=options.tolerance,
-        )
+        yield share_inputs(base, head, Path(scratch).absolute(), progress, options.check_outputs, options.tolerance)
 
 
 def compare_jobs(
@@ -175,12 +168,9 @@ def _row(paired: PairedRun, name: str, check: InterimCheck | None, options: AbOp
 
 
 def _wrong(row: Comparison, mismatch: str) -> Comparison:
-    speed = (
-        {Verdict.IMPROVED: "faster, but", Verdict.REGRESSED: "slower, and"}.get(row.verdict, "")
-        if row.unit == "s"
-        else ""
-    )
-    message = f"Head is {speed}{' ' * bool(speed)}wrong: {mismatch}. If that is acceptable, give a wider --tolerance."
+    speeds: dict[str, str] = {Verdict.IMPROVED: "faster, but ", Verdict.REGRESSED: "slower, and "}
+    speed = speeds.get(row.verdict, "") if row.unit == "s" else ""
+    message = f"Head is {speed}wrong: {mismatch}. If that is acceptable, give a wider --tolerance."
     return msgspec.structs.replace(row, verdict=Verdict.WRONG_OUTPUT, message=message)
 
 

@@ -11,7 +11,7 @@ from xla_bench.experiments.pairs import SIDES
 from xla_bench.experiments.shared_inputs import portable_job
 from xla_bench.jobs.job import Job, Progress, Sampling, prefixed
 from xla_bench.measure.jobs import measure_job
-from xla_bench.results.enums import ErrorKind
+from xla_bench.results.enums import ErrorKind, Verdict
 from xla_bench.results.folder import file_stem
 from xla_bench.results.writer import ResultWriter
 from xla_bench.system.errors import InputError
@@ -65,15 +65,15 @@ class Prober:
     def step_of(self, name: str, outcome: Outcome, threshold_ratio: float | None = None) -> Step:
         """Without `threshold_ratio`, only a certain regression is bad."""
         row = outcome.comparisons[0]
-        if row.verdict in ("failed", "missing"):
+        if row.verdict in (Verdict.FAILED, Verdict.MISSING):
             raise Skip(row.message)
         if self.look_for == "outputs":
             if unchecked := [notice.message for notice in outcome.notices if notice.code == "outputs_unchecked"]:
                 raise Skip(unchecked[0])
-            wrong = row.verdict == "wrong_output"
+            wrong = row.verdict == Verdict.WRONG_OUTPUT
             return Step(name=name, verdict="bad" if wrong else "good", message=row.message if wrong else None)
         notes = [notice.message for notice in outcome.notices if notice.code in _GPU_WARNINGS]
-        is_bad = row.verdict == "regressed"
+        is_bad = row.verdict == Verdict.REGRESSED
         if threshold_ratio and row.ratio:
             is_bad = row.ratio > threshold_ratio
             if row.interval and row.interval[0] < threshold_ratio < row.interval[1]:

@@ -31,7 +31,7 @@ class SharedInputs:
 
 
 def share_inputs(
-    base: Job, head: Job, scratch: Path, progress: Progress, *, check_outputs: bool, tolerance: float | None
+    base: Job, head: Job, scratch: Path, progress: Progress, check_outputs: bool, tolerance: float | None
 ) -> SharedInputs:
     """The shared arguments are kept in `scratch`, which must outlive the measuring."""
     progress("reading the module")
@@ -92,11 +92,8 @@ def _read(
     """By the first interpreter that can. If none can, the measuring will say why."""
     for python in dict.fromkeys(Path(python) for python in pythons if python):
         # Reading needs no flags, and a release that lacks one of them would refuse them all.
-        runtime = dataclasses.replace(job.runtime, engine="embedded", python=python, xla_flags=())
-        with (
-            contextlib.suppress(JobFailed, InputError),
-            open_session(dataclasses.replace(job, runtime=runtime, target=None), JobFiles.of(job, scratch)) as session,
-        ):
+        reader = dataclasses.replace(job, target=None).with_runtime(engine="embedded", python=python, xla_flags=())
+        with contextlib.suppress(JobFailed, InputError), open_session(reader, JobFiles.of(job, scratch)) as session:
             program = session.portable_program() if portable else job.program
             return dataclasses.replace(job, program=program), session.description
     return job, None
@@ -111,7 +108,7 @@ def _saved_arguments(job: Job, description: Description, scratch: Path) -> tuple
     if job.arguments.inputs or not 0 < elements <= _MOST_SHARED_ELEMENTS:
         return job.arguments, []
     path = scratch / "arguments.npz"
-    embedded = dataclasses.replace(job, runtime=dataclasses.replace(job.runtime, engine="embedded", runner_flags=()))
+    embedded = job.with_runtime(engine="embedded", runner_flags=())
     with contextlib.suppress(JobFailed, InputError), open_session(embedded, JobFiles.of(job, scratch)) as session:
         session.start()
         session.compile()

@@ -61,8 +61,8 @@ def tune(
     comparison = reproduce = None
     if winner:
         writers = [ResultWriter(folder / side, command) for side in SIDES]
-        contest = (job, _with_flags(job, winner.setting))
-        comparison = run_ab([contest], options, writers, prefixed(progress, "confirming"))
+        jobs = (job, job.with_xla_flags(*winner.setting))
+        comparison = run_ab([jobs], options, writers, prefixed(progress, "confirming"))
         for writer in writers:
             writer.finish(complete=True)
         winner.outcome = "confirmed" if comparison.comparisons[0].verdict == Verdict.IMPROVED else "not_confirmed"
@@ -93,7 +93,7 @@ class _Race:
         if setting not in self._paired_runs:
             default = dataclasses.replace(self._shared.jobs[0], profile=False)
             self._paired_runs[setting] = PairedRun(
-                dataclasses.replace(self._shared, jobs=[default, _with_flags(default, setting)]),
+                dataclasses.replace(self._shared, jobs=[default, default.with_xla_flags(*setting)]),
                 self._folder / str(len(self._paired_runs) + 1),
                 self._options.thresholds.metrics,
                 prefixed(self._progress, " ".join(setting)),
@@ -124,11 +124,6 @@ class _Race:
         """One of each kind."""
         by_code = {notice.code: notice for paired in self._paired_runs.values() for notice in paired.warnings()}
         return [notice for code, notice in by_code.items() if all(code != other.code for other in besides)]
-
-
-def _with_flags(job: Job, setting: Setting) -> Job:
-    runtime = dataclasses.replace(job.runtime, xla_flags=(*job.runtime.xla_flags, *setting))
-    return dataclasses.replace(job, runtime=runtime)
 
 
 def _trial_of(entry: Entry) -> Trial:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from xla_bench.jobs import values
 from xla_bench.jobs.option import Changes, Scope, option
@@ -203,6 +203,12 @@ class Job:
     def id(self) -> str:
         cell = ",".join(f"{key}={value}" for key, value in sorted(self.params.items()))
         return f"{self.program.name}[{cell}]" if cell else self.program.name
+
+    def with_runtime(self, **changes: Any) -> Job:
+        return dataclasses.replace(self, runtime=dataclasses.replace(self.runtime, **changes))
+
+    def with_xla_flags(self, *flags: str) -> Job:
+        return self.with_runtime(xla_flags=(*self.runtime.xla_flags, *flags))
 
 
 @dataclasses.dataclass(frozen=True)

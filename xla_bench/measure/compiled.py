@@ -82,8 +82,7 @@ def _dumping_ptx(job: Job, folder: str) -> Job:
     backend = job.target.backend if job.target else job.runtime.backend
     if backend != "cuda" or any(flag.startswith("--xla_dump_to") for flag in flags_in_force(job.runtime)):
         return job
-    flags = (*job.runtime.xla_flags, f"--xla_dump_to={folder}", "--xla_dump_emitter_re=ptx")
-    return dataclasses.replace(job, runtime=dataclasses.replace(job.runtime, xla_flags=flags))
+    return job.with_xla_flags(f"--xla_dump_to={folder}", "--xla_dump_emitter_re=ptx")
 
 
 def _keep_ptx(dump: Path, path: Path) -> Path:

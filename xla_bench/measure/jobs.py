@@ -69,12 +69,9 @@ def with_ops_of_command_buffers(known: Measurement, job: Job, files: JobFiles, p
     """Where a GPU's command buffers hid the ops, takes the op table from a second process that does without them."""
     if job.runtime.ranks or not job.profile or not any(notice.code == "command_buffers" for notice in known.warnings):
         return known
-    runtime = dataclasses.replace(
-        job.runtime,
-        xla_flags=(*job.runtime.xla_flags, _NO_COMMAND_BUFFERS),
-        runner_flags=tuple(flag_words(passed_on(job.runtime.runner_flags))),
-    )
-    once = dataclasses.replace(job, runtime=runtime, sampling=Sampling(num_repeats=1, time_budget=0), dump_outputs=None)
+    runner_flags = tuple(flag_words(passed_on(job.runtime.runner_flags)))
+    once = dataclasses.replace(job, sampling=Sampling(num_repeats=1, time_budget=0), dump_outputs=None)
+    once = once.with_runtime(runner_flags=runner_flags).with_xla_flags(_NO_COMMAND_BUFFERS)
     second_files = dataclasses.replace(files, stem=f"{files.stem}.without_command_buffers")
     try:
         profile = _timed_and_profiled(once, second_files, progress, lambda _: None).profile

@@ -13,10 +13,10 @@ import msgspec
 
 from xla_bench.devices.memory import available_memory
 from xla_bench.engines import accelerators
-from xla_bench.engines.arguments import argument_file, describe_arguments, real_argument_source
+from xla_bench.engines.arguments import argument_file, real_argument_source
 from xla_bench.engines.embedded.runner_flags import check_partitioner, log_values
 from xla_bench.engines.embedded.worker_link import WorkerLink
-from xla_bench.engines.environment import cache_warnings, flags_in_force, recorded_environment
+from xla_bench.engines.environment import cache_warnings, setup_of
 from xla_bench.engines.failures import JobFailed
 from xla_bench.engines.hlo_runner.flags import VALUES_LOG, flag_values
 from xla_bench.engines.protocol import Compilation, Description, ProfiledRuns
@@ -89,7 +89,7 @@ class EmbeddedSession:
         return self.link.receive(Description)
 
     def start(self) -> Setup:
-        job, runtime, target = self.job, self.job.runtime, self.job.target
+        runtime, target = self.job.runtime, self.job.target
         check_partitioner(self._runner_flags, self.description)
         self.warnings += [*self.description.warnings, *cache_warnings(runtime)]
         self.watchdog.announce("starting the backend")
@@ -100,19 +100,8 @@ class EmbeddedSession:
         self._backend = started.backend
         if backend == "auto" and started.backend == "cpu":
             self.warnings += accelerators.fallback_warnings(runtime, started.fallback_reason)
-        return Setup(
-            engine="embedded",
-            backend=started.backend,
-            device_count=self.description.devices,
-            device_kind=started.device_kind,
-            versions={**started.versions, "xla_bench": VERSION},
-            xla_flags=flags_in_force(runtime),
-            environment=recorded_environment(runtime),
-            launcher=list(runtime.launcher),
-            arguments=describe_arguments(job),
-            target=target.name if target else None,
-            cold_cache=job.cold_cache,
-        )
+        versions, devices = {**started.versions, "xla_bench": VERSION}, self.description.devices
+        return setup_of(self.job, devices, backend=started.backend, device_kind=started.device_kind, versions=versions)
 
     def compile(self) -> None:
         proto = self._scratch / "optimized.pb"

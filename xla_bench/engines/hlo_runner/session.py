@@ -5,7 +5,6 @@ clock is the trace of a launch's last repeat: each launch gives one sample of `d
 """
 
 import contextlib
-import dataclasses
 import math
 import os
 import shutil
@@ -15,8 +14,8 @@ from pathlib import Path
 from types import NoneType
 
 from xla_bench.engines.accelerators import usable_devices
-from xla_bench.engines.arguments import argument_file, describe_arguments
-from xla_bench.engines.environment import cache_warnings, flags_in_force, recorded_environment
+from xla_bench.engines.arguments import argument_file
+from xla_bench.engines.environment import cache_warnings, flags_in_force, setup_of
 from xla_bench.engines.failures import JobFailed
 from xla_bench.engines.hlo_runner.binary import backend_for, flags_of, identify
 from xla_bench.engines.hlo_runner.choice import staleness
@@ -74,18 +73,14 @@ class RunnerSession:
         runtime = self.job.runtime
         gpus = usable_devices(runtime)[: self.description.devices]
         kinds = {"cpu"} if runtime.backend == "cpu" else {gpu.name for gpu in gpus}
-        return Setup(
-            engine="hlo_runner",
+        return setup_of(
+            self.job,
+            self.description.devices,
             backend=runtime.backend,
-            device_count=self.description.devices,
             device_kind=kinds.pop() if len(kinds) == 1 else None,
             versions=self._binary.versions,
-            xla_flags=flags_in_force(runtime),
             runner_flags=flag_words(passed_on(runtime.runner_flags)),
-            environment=recorded_environment(runtime),
-            launcher=list(runtime.launcher),
             build=self._binary.label,
-            arguments=describe_arguments(self.job, "the runner's "),
         )
 
     def compile(self) -> None:
@@ -269,7 +264,7 @@ def open_runner(job: Job, files: JobFiles, progress: Progress) -> Iterator[Runne
     if runner is None:
         raise InputError("the hlo_runner engine was given no runner.", "Name one with --hlo_runner=PATH.")
     backend = backend_for(identify(runner), job.runtime.backend)
-    job = dataclasses.replace(job, runtime=dataclasses.replace(job.runtime, backend=backend))
+    job = job.with_runtime(backend=backend)
     _refuse_what_needs_jax(job)
     progress("asking the runner for its flags")
     known_flags = flags_of(runner, job.runtime, watchdog)

@@ -44,8 +44,7 @@ def with_whole_gpu(job: Job) -> Job:
     given = {*os.environ, *job.runtime.environment}
     ours = {} if given & {*_SHARE_VARIABLES} else {_SHARE_VARIABLES[0]: str(_GPU_SHARE)}
     ours |= {} if _PREALLOCATE in given else {_PREALLOCATE: "true"}
-    runtime = dataclasses.replace(job.runtime, environment={**job.runtime.environment, **ours})
-    return dataclasses.replace(job, runtime=runtime)
+    return job.with_runtime(environment={**job.runtime.environment, **ours})
 
 
 def find_hardware(job: Job) -> Hardware:

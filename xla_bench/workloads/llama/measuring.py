@@ -70,7 +70,7 @@ def _runnable(case: Case, job: Job, hardware: Hardware, module: str, files: list
     if job.compile_only or hardware.backend == "cpu":
         return job
     # The module is lowered for this backend, so the worker must not fall back to another.
-    job = dataclasses.replace(job, runtime=dataclasses.replace(job.runtime, backend=hardware.backend))
+    job = job.with_runtime(backend=hardware.backend)
     return job if hardware.backend == "tpu" else with_whole_gpu(job)
 
 

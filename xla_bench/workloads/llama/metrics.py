@@ -58,13 +58,15 @@ def token_rates(tokens: int, devices: int, time: Metric) -> dict[str, Metric]:
 
 
 def _efficiency(case: Case, hardware: Hardware, seconds: float) -> Table:
+    flops, moved = useful_flops(case), needed_bytes(case)
     peak_flops, peak_bandwidth, origin = hardware.peak_flops, hardware.peak_bandwidth, "measured on this CPU with numpy"
     if spec := find_spec(hardware.kind or ""):
         # Quantized weights are converted before the product, so it runs at the speed of the activations' type.
         each = spec.peak_flops(case.dtype)
         peak_flops, peak_bandwidth = each and each * case.devices, spec.bandwidth * case.devices
         origin = f"from the data sheet of {case.devices} x {spec.name}"
-    flops, moved = useful_flops(case), needed_bytes(case)
+    elif peak_flops and flops / seconds > peak_flops:
+        peak_flops = None  # numpy was measured under load, or XLA has faster kernels for this type
     model = roofline(flops, moved, peak_flops, peak_bandwidth)
     row: dict[str, Cell] = {"flops_per_second": flops / seconds, "bytes_per_second": moved / seconds}
     row |= {"share_of_peak_flops": model.compute_time / seconds} if model.compute_time else {}
