@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from absl.flags import FlagValues
+from absl.flags import FLAGS
 
 from xla_bench.system.errors import InputError
 from xla_bench.system.files import decode_text, read_input
@@ -15,7 +15,7 @@ MAX_FLAGFILE_BYTES = 1_000_000
 
 def expand_flagfiles(words: list[str]) -> list[str]:
     with tempfile.TemporaryDirectory() as scratch:
-        return list(FlagValues().read_flags_from_files(list(_naming_copies(words, Path(scratch), set()))))
+        return list(FLAGS.read_flags_from_files(list(_naming_copies(words, Path(scratch), set()))))
 
 
 def _naming_copies(words: Iterable[str], scratch: Path, seen: set[str]) -> Iterator[str]:

@@ -42,7 +42,7 @@ def setup_of(job: Job, device_count: int, **found: Any) -> Setup:
     """`found` is what only the engine can tell."""
     runtime, arguments = job.runtime, job.arguments
     generator = "the runner's " if runtime.engine == "hlo_runner" else ""
-    source = real_argument_source(job) or f"{generator}{arguments.made_up_mode}, seed {arguments.seed}"
+    source = real_argument_source(job) or f"{generator}{arguments.mode_or_default}, seed {arguments.seed}"
     return Setup(
         engine=runtime.engine,
         device_count=device_count,

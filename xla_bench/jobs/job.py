@@ -31,6 +31,8 @@ ARGUMENT_MODES = (
     "uninitialized",
 )
 
+_CHOOSES_JAX: dict[str, Any] = {"recorded_as": "versions", "embedded_only": True}
+
 Progress = Callable[[str], None]
 
 
@@ -61,28 +63,13 @@ class Runtime:
         None, values.PROGRAM, Scope.SOFTWARE, "this hlo_runner_main, or a cached build's id", recorded_as="build"
     )
     python: Path | None = option(
-        None,
-        values.PYTHON,
-        Scope.SOFTWARE,
-        "an interpreter with jax, or a Python version",
-        recorded_as="versions",
-        embedded_only=True,
+        None, values.PYTHON, Scope.SOFTWARE, "an interpreter with jax, or a Python version", **_CHOOSES_JAX
     )
     jax: str | None = option(
-        None,
-        values.JAX,
-        Scope.SOFTWARE,
-        "a release, latest, nightly or folder of wheels",
-        recorded_as="versions",
-        embedded_only=True,
+        None, values.JAX, Scope.SOFTWARE, "a release, latest, nightly or folder of wheels", **_CHOOSES_JAX
     )
     plugin: str | None = option(
-        None,
-        values.PLUGIN,
-        Scope.SOFTWARE,
-        "jax's GPU plugin: cuda13, rocm7==0.11.0",
-        recorded_as="versions",
-        embedded_only=True,
+        None, values.PLUGIN, Scope.SOFTWARE, "jax's GPU plugin: cuda13, rocm7==0.11.0", **_CHOOSES_JAX
     )
     xla_flags: tuple[str, ...] = option(
         (), values.FLAGS, Scope.SOFTWARE, "added to XLA_FLAGS; bare --xla_cpu_... and --xla_gpu_... flags work too"
@@ -144,7 +131,7 @@ class Arguments:
     provider: Provider | None = None
 
     @property
-    def made_up_mode(self) -> str:
+    def mode_or_default(self) -> str:
         return self.mode or ARGUMENT_MODES[0]
 
 

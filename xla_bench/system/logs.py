@@ -9,7 +9,7 @@ import absl.logging
 def log_verbosely() -> logging.Logger:
     """In Abseil's format, as XLA's own lines are. Other packages' logs stay off, since they may show secrets."""
     absl.flags.FLAGS.mark_as_parsed()  # Abseil warns otherwise
-    absl.flags.FLAGS.logtostderr = True
+    absl.flags.FLAGS["logtostderr"].value = True
     logger = logging.getLogger("xla_bench")
     logger.addHandler(absl.logging.get_absl_handler())
     logger.setLevel(logging.INFO)

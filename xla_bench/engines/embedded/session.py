@@ -121,7 +121,7 @@ class EmbeddedSession:
             "load_arguments",
             list[Notice],
             host_bytes=available_memory(),
-            mode=arguments.made_up_mode,
+            mode=arguments.mode_or_default,
             seed=arguments.seed,
             path=path,
             label=label,
