@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
 
-from xla_bench.results.model import Benchmark, Metric, Notice, Setup, Table
+from xla_bench.results.model import Benchmark, Metric, Notice, Setup, Table, metrics_of
 from xla_bench.system.errors import InputError
 from xla_bench.trace.compilations import Compilation
 from xla_bench.trace.device_time import TimeSplit, memcpy_time, split_time
@@ -132,16 +132,8 @@ def _roofline(timings: Timings, limits: Peaks) -> Table:
 
 
 def _metrics(trace: Trace, splits: list[TimeSplit]) -> dict[str, Metric]:
-    figures = {
-        "device_time": ("s", statistics.fmean(split.busy for split in splits) if splits else None),
-        "memcpy_time": ("s", memcpy_time(trace)),
-        "peak_memory": ("B", peak_device_memory(trace)),
-    }
-    return {
-        name: Metric(unit=unit, better="lower", value=value)
-        for name, (unit, value) in figures.items()
-        if value is not None
-    }
+    busy = statistics.fmean(split.busy for split in splits) if splits else None
+    return metrics_of(device_time=busy, memcpy_time=memcpy_time(trace), peak_memory=peak_device_memory(trace))
 
 
 def _first_rows(table: Table, top: int) -> Table:

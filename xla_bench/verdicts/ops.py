@@ -55,7 +55,7 @@ def op_changes(base: Benchmark, head: Benchmark, slower: bool = True) -> list[Op
     if not base.ops or not head.ops:
         return []
     base, head = _undistorted(base), _undistorted(head)
-    base_executions, head_executions = executions(base), executions(head)
+    base_executions, head_executions = executions(base), float(executions(head))
     if base.kind == head.kind == Kind.ANALYZE:
         head_executions = (base.profiled_runs or 1) * work_ratio(base, head) * (head.setup.device_count or 1)
     total = max(_self_time(base.ops) / base_executions, _self_time(head.ops) / head_executions)
