@@ -33,7 +33,7 @@ class Exchange:
         self._source = source
         self._needed = needed
 
-    def made_up_warnings(self) -> list[Notice]:
+    def random_input_warnings(self) -> list[Notice]:
         splits = self._splits("arguments", None)
         return arguments.generate(self._source.structure, splits, self._needed, "use_random_inputs", 0)[1]
 

@@ -96,7 +96,7 @@ class RunnerSession:
             if arguments.seed or "random_seed" in self._launcher.known_flags:
                 self._module_flags["random_seed"] = str(arguments.seed)
             if self._reader.session and "while_execution_count" not in flag_values(self.job.runtime.runner_flags):
-                self.warnings += self._reader.exchange("made_up_warnings", list[Notice])
+                self.warnings += self._reader.exchange("random_input_warnings", list[Notice])
             return
         optimized = self._optimized_path()
         self.watchdog.announce("reading the arguments")
