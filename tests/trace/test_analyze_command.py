@@ -125,6 +125,14 @@ def test_a_file_that_is_no_trace_is_named_for_what_it_is(trace, what):
     assert raised.value.remedy
 
 
+def test_a_reading_that_goes_on_says_so_on_standard_error(trace, tmp_path):
+    command = support.cli_command("analyze", "/dev/stdin", "--format=json")
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, cwd=tmp_path, env=support.cli_environment({}), **pipes) as child:
+        assert child.stderr.readline().endswith(b" s] reading stdin\n")  # while the trace has yet to come
+        assert json.loads(child.communicate(trace.read_bytes())[0])["benchmarks"][0]["status"] == "ok"
+
+
 def test_a_folder_without_traces_is_bad_input(xla_bench, tmp_path):
     assert "holds no .xplane.pb" in xla_bench("analyze", tmp_path, status=2).stderr
 

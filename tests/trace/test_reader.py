@@ -15,7 +15,7 @@ from xla_bench.reports.perfetto import write_perfetto
 from xla_bench.system.errors import InputError
 from xla_bench.trace import decode
 from xla_bench.trace.analysis import Query, analyze_trace, groupings
-from xla_bench.trace.arrays import ABSENT, factorize
+from xla_bench.trace.arrays import ABSENT, factorize, nesting_order
 from xla_bench.trace.load import load_trace
 from xla_bench.trace.selection import select
 from xla_bench.trace.wire import DamagedError
@@ -203,6 +203,20 @@ def test_rows_share_a_code_exactly_when_they_are_equal(pairs):
     codes, examples = factorize([np.array([pair[part] for pair in pairs], np.int64) for part in (0, 1)])
     assert [pairs[examples[code]] for code in codes] == pairs
     assert len(examples) == len(set(pairs))
+
+
+def test_events_that_start_together_are_ordered_longest_first():
+    start, end = np.random.default_rng(0).integers(0, [[300], [5]], (2, 400))
+    assert nesting_order(start, end).tolist() == np.lexsort((-end, start)).tolist()
+
+
+def test_lines_derived_from_a_gpus_streams_are_not_decoded(tmp_path):
+    space = training_trace()
+    derived = field(3, field(2, b"TensorFlow Ops") + b"\x22\xff damaged")
+    stream = field(3, field(2, b"Stream #1") + field(4, XEvent(offset_ps=1, duration_ps=5).SerializeToString()))
+    path = tmp_path / "t.xplane.pb"
+    path.write_bytes(space.proto.SerializeToString() + field(1, field(2, b"/device:GPU:7") + derived + stream))
+    assert [len(device.events) for device in load_trace([path]).devices] == [10, 10, 1]
 
 
 def test_a_large_file_is_read_and_refused_as_a_small_one_is(tmp_path):

@@ -82,8 +82,9 @@ def with_real_ends(events: Events, marks: Marks, activities: Sequence[Activity])
     # The task that finishes an op runs no other op until it has.
     late = np.flatnonzero(is_late & ~is_loop & (marks.task_start != ABSENT))
     late = late[(marks.task_start[late] > events.start[late]) | (marks.lane[late] != events.lane[late])]
+    on_lane = dict(groups(events.lane))
     for lane, own in groups(marks.lane[late]):
-        rows, starts = late[own], np.append(events.start[events.lane == lane], _NEVER)
+        rows, starts = late[own], np.append(events.start[on_lane.get(lane, own[:0])], _NEVER)
         following = starts[np.searchsorted(starts, np.maximum(marks.task_start[rows], events.end[rows]))]
         end[rows] = np.minimum(end[rows], following)
     # A loop ends with the last op of its body. Inner loops come first, because they are such ops.
