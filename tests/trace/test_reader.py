@@ -212,7 +212,7 @@ def test_events_that_start_together_are_ordered_longest_first():
 
 def test_lines_derived_from_a_gpus_streams_are_not_decoded(tmp_path):
     space = training_trace()
-    derived = field(3, field(2, b"TensorFlow Ops") + b"\x22\xff damaged")
+    derived = field(3, field(2, b"TensorFlow Ops") + field(4, b"") + b"\x22\xff damaged")
     stream = field(3, field(2, b"Stream #1") + field(4, XEvent(offset_ps=1, duration_ps=5).SerializeToString()))
     path = tmp_path / "t.xplane.pb"
     path.write_bytes(space.proto.SerializeToString() + field(1, field(2, b"/device:GPU:7") + derived + stream))

@@ -10,8 +10,10 @@ import array
 import bisect
 import dataclasses
 import math
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from xla_bench.trace.arrays import Ints, Mask
 from xla_bench.trace.wire import Wire
@@ -27,7 +29,7 @@ _FEWEST_WALKERS = 32
 class _Trails:
     firsts: list[int]  # where each walker set out, ascending
     lasts: list[int]
-    events: Ints  # the position of each length that they passed, ascending
+    events: NDArray[np.uint32]  # the position of each length that they passed, ascending
     bounds: list[int]  # where each walker's part of `events` begins, and the last one's ends
 
 
@@ -108,7 +110,7 @@ def _starting_points(wire: Wire, start: int, stop: int) -> Ints:
     return np.sort(at[at < stop])
 
 
-def _hop(wire: Wire, at: Ints) -> tuple[Mask, Ints]:
+def _hop(wire: Wire, at: Ints) -> tuple[Mask, NDArray[Any]]:
     """Whether each position has an event's tag and a length of one or two bytes, and the size of that field."""
     is_event = wire.octets.take(at, mode="clip") == EVENT_TAG
     length = wire.octets[1:].take(at, mode="clip")

@@ -101,7 +101,7 @@ class Wire:
         stops &= _HIGH_BITS
         scratch = stops - _ONE
         scratch ^= stops
-        sizes = np.bitwise_count(scratch) >> 3
+        sizes = np.bitwise_count(scratch) >> np.uint8(3)
         words &= scratch
         longest = sizes.max(initial=0)
         # Squeezes out the continuation bits: within pairs of bytes, then fours, then all eight.
