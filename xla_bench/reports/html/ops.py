@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import html
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -19,7 +20,7 @@ from xla_bench.trace.model import Activity
 Row = Mapping[str, Cell]
 OpKey = tuple[Cell, Cell, Cell]
 
-_WORD = re.compile(r"([\w-]+(?:\.[\w-]+)*)")
+_WORD = re.compile(r"&#?\w+;|[\w-]+(?:\.[\w-]+)*")  # an HTML entity is one word, so that no link splits it
 _OP_COLUMNS = ("op", "kernel", "after", "before")  # by label
 _ROOFLINE_FIGURES = (
     Column(key="time", label="one execution", unit="s"),
@@ -105,11 +106,11 @@ class OpIndex:
         return self._link(self.find(row if column.key == "name" else {"name": row.get(column.key)}))
 
     def with_links(self, text: str) -> markupsafe.Markup:
-        parts = []
-        for part in _WORD.split(printable(text)):
-            link = self._link(self._mentioned(part))
-            parts.append(markupsafe.Markup('<a href="{}">{}</a>').format(link, part) if link else part)
-        return markupsafe.Markup("").join(parts)
+        def linked(word: re.Match[str]) -> str:
+            link = None if word[0].startswith("&") else self._link(self._mentioned(word[0]))
+            return f'<a href="{html.escape(link)}">{word[0]}</a>' if link else word[0]
+
+        return markupsafe.Markup(_WORD.sub(linked, html.escape(printable(text))))
 
     def mentioned_in(self, texts: Iterable[str]) -> list[int]:
         """With the slowest op, which is always of interest."""
@@ -130,19 +131,19 @@ class OpIndex:
         """The row of each op, of those rows that name exactly one."""
         return {found[0]: row for row in rows if len(found := self.find(row)) == 1}
 
-    def details(self, roofline: Mapping[int, Row]) -> list[dict[str, Any]]:
+    def details(self, roofline: Mapping[int, Row], activities: Mapping[int, Activity]) -> list[dict[str, Any]]:
         """An op's times are its own row of the op table, so that the two cannot disagree."""
         table = (self.head.tables.get("ops") or op_table(self.head)) if self.head else None
         rows = self.by_op(table.rows if table else [])
         columns = [column for column in table.columns if column.unit] if table else []
         return [
             {
-                "name": listed.op.name,
+                "name": printable(listed.op.name),
                 "summary": _summary(listed.op),
                 "timeTitle": "Time" + (table.title.removeprefix("Ops") if table and "," in table.title else ""),
                 "time": _figures(rows.get(index, {}), columns) + _change_figures(listed.change),
                 "facts": _facts(listed.op),
-                "stack": [(frame, is_user_frame(frame)) for frame in _stack(listed.op)],
+                "stack": _stack(listed.op, activities.get(index)),
                 "roofline": _figures(roofline.get(index, {}), _ROOFLINE_FIGURES),
             }
             for index, listed in enumerate(self.listed)
@@ -182,10 +183,13 @@ def _facts(op: Op | OpChange) -> list[tuple[str, str]]:
     return [(label, printable(value)) for label, value in facts.items() if value]
 
 
-def _stack(op: Op | OpChange) -> list[str]:
-    return list(map(printable, (op.stack if isinstance(op, Op) else None) or filter(None, [op.source])))
+def _stack(op: Op | OpChange, activity: Activity | None) -> list[tuple[str, bool]]:
+    """Each frame, and whether it is the user's. A result stores only its slowest ops' stacks; a trace has all."""
+    stored = op.stack if isinstance(op, Op) else None
+    frames = stored or (activity and activity.facts.stack) or ([op.source] if op.source else [])
+    return [(printable(frame), is_user_frame(frame)) for frame in frames]
 
 
 def _summary(op: Op | OpChange) -> str:
     module = f"{op.module or ''} ({op.program})" if isinstance(op, Op) and op.program else None
-    return ", ".join(filter(None, [op.category, op.shape, module]))
+    return printable(", ".join(filter(None, [op.category, op.shape, module])))

@@ -88,16 +88,16 @@ def profile_view(
     trace = artifacts.trace
     activities = ops.add_kernels(trace.activities if trace else [])
     rows = ops.by_op(roofline_rows(ops.head, trace) if ops.head else [])
-    data: dict[str, Any] = {"ops": ops.details(rows), "named": named}
+    data: dict[str, Any] = {"ops": ops.details(rows, activities), "named": named}
     _add_hlo_text(data["ops"], ops, artifacts, activities, named, max_hlo_text)
     figures = [Figure(f"No timeline: {artifacts.why_no_trace}")] if artifacts.why_no_trace else []
     if trace and ops.head and (timeline := build_timeline(trace, max_events)).lanes:
         data["timeline"] = _timeline_data(timeline, ops)
-        figures.append(Figure(_about_timeline(timeline, ops.head), "timeline", "Timeline"))
+        figures.append(Figure(_about_timeline(timeline, trace, ops.head), "timeline", "Timeline"))
     if drawable := [index for index, row in rows.items() if row.get("bytes_per_second")]:
         data["roofline"] = _roofline_data({index: rows[index] for index in drawable}, named)
         undrawn = [ops.listed[index] for index in named if index not in drawable]
-        absent = [listed.op.name[:_MAX_NAME] for listed in undrawn if not listed.vanished]
+        absent = sorted({listed.op.name[:_MAX_NAME] for listed in undrawn if not listed.vanished})
         figures += _roofline_figures(data["roofline"], len(drawable), absent)
     return ProfileView(data, figures) if ops.listed or figures else None
 
@@ -153,12 +153,14 @@ def _label(work: Activity | HostWork, ops: OpIndex) -> tuple[str, str, str | Non
     return printable(work.name[:_MAX_NAME]), work.category, kernel, ops.of_activity(work)
 
 
-def _about_timeline(timeline: Timeline, benchmark: Benchmark) -> str:
+def _about_timeline(timeline: Timeline, trace: Trace, benchmark: Benchmark) -> str:
     runs = f" of {benchmark.profiled_runs} runs" if (benchmark.profiled_runs or 1) > 1 else ""
     merged = any(lane.count.max() > 1 for lane in timeline.lanes)
     about = [f"{timeline.event_count:,} events{runs}, in time from the start of the profile."]
     if merged:
         about.append("All but the first and the longest are merged: analyze --format=perfetto has each one.")
+    if len(trace.devices) < (benchmark.setup.device_count or 0):
+        about.append(f"It shows {len(trace.devices)} of the {benchmark.setup.device_count} devices.")
     if timeline.omitted_lanes:
         about.append(f"The {timeline.omitted_lanes} least busy lanes are left out.")
     return " ".join([*about, "Drag to zoom, and click a bar for its detail."])

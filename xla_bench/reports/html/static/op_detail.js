@@ -33,7 +33,7 @@ function opDetail(profile, index, openOps) {
     part("Op", factList(op.facts)),
     part("Stack", frames.length ? make("ol", { className: "stack" }, ...frames) : absent("The module has no source line for this op.")),
     part("HLO", op.hlo ? make("pre", { className: "hlo", tabIndex: 0 }, op.hlo) : absent(op.whyNoHlo)),
-    part("Roofline", op.roofline.length ? factList(op.roofline) : absent("Its FLOPs and bytes are not known."), point ? chartElement : ""),
+    part("Roofline", op.roofline.length ? factList(op.roofline) : absent("It is not on the roofline: it copies or waits, or its cost is unknown."), point ? chartElement : ""),
   ];
 }
 

@@ -19,7 +19,7 @@ function quantity(value, unit) {
   const [factor, label] = scaleOf(value, unit);
   const scaled = value / factor;
   const whole = Math.abs(scaled) >= 99.95 || (factor === 1 && unit !== "s" && Number.isInteger(scaled));
-  return `${whole ? Math.round(scaled).toLocaleString("en-US") : scaled.toPrecision(3)} ${label}`.trim();
+  return `${whole ? Math.round(scaled).toLocaleString("en-US") : scaled.toPrecision(3)}${label === "%" ? "" : " "}${label}`.trim();
 }
 
 function make(tag, properties, ...children) {

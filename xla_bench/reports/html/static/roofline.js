@@ -24,8 +24,8 @@ function opDots(dots, { ops, named, openOps }, [left, right]) {
   const marks = [
     Plot.dot(shown, { className: "points", x: "x", y: "y", r: radius, fill: tint("series-1"), fillOpacity: 0.6, stroke: tint("card"), strokeWidth: 1 }),
     Plot.dot(labelled, { x: "x", y: "y", r: (dot) => radius(dot) + 2, stroke: tint("text") }),
-    labels("start", 18),
-    labels("end", -18),
+    labels("start", 20),
+    labels("end", -20),
   ];
   // The nearest centre answers. Dots that the pointer cannot tell from it answer with it, slowest first.
   const hit = ([px, py], x, y) => {
