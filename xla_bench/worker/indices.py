@@ -6,11 +6,8 @@ XLA clamps or drops an index that is out of range, so random integers would read
 from __future__ import annotations
 
 import dataclasses
-import math
-import re
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +15,7 @@ from xla_bench.hlo.dataflow import Dataflow, Value
 from xla_bench.hlo.integer_ranges import REARRANGING, IntegerRanges
 from xla_bench.hlo.shapes import integers_in
 
-Mask = np.ndarray[Any, np.dtype[np.bool_]]
+from .element_masks import Mask, along, operand_elements
 
 _MOST_RANGES_FOR_A_VALUE = 4096
 _CACHE_LINE_BYTES = 64
@@ -89,7 +86,7 @@ def _indexing(dataflow: Dataflow) -> Iterator[tuple[Value, Wanted]]:
             want = Wanted(0, table.dims[axis] - window[axis], table_bytes=table.bytes, traffic=traffic)
             if len(axes) > 1:
                 chosen = np.arange(len(axes)) == component
-                yield index, want.at(_along(int(attributes["index_vector_dim"]), chosen, index))
+                yield index, want.at(along(int(attributes["index_vector_dim"]), chosen, index))
             else:
                 promised = (attributes.get(name) == "true" for name in ("indices_are_sorted", "unique_indices"))
                 yield index, dataclasses.replace(want, sorted=next(promised), unique=next(promised))
@@ -101,11 +98,11 @@ def _indexing(dataflow: Dataflow) -> Iterator[tuple[Value, Wanted]]:
                 yield site.operand(len(operands) - len(table.dims) + axis), Wanted(0, dim - size)
 
 
-def _scatter_window(site: Value) -> list[int]:
+def _scatter_window(site: Value) -> tuple[int, ...]:
     attributes, updates = site.instruction.attributes, site.operand(-1).shape.dims
     single = integers_in(attributes["inserted_window_dims"] + attributes.get("input_batching_dims", ""))
     sizes = (updates[axis] for axis in integers_in(attributes["update_window_dims"]))
-    return [1 if axis in single else next(sizes) for axis in range(len(site.operand(0).shape.dims))]
+    return tuple(1 if axis in single else next(sizes) for axis in range(len(site.operand(0).shape.dims)))
 
 
 def _group_sizes(dataflow: Dataflow) -> Iterator[tuple[Value, Wanted]]:
@@ -153,7 +150,7 @@ class _Search:
         """What the operands must be for the value to be as wanted."""
         opcode = value.opcode
         if opcode in REARRANGING or opcode in ("concatenate", "dynamic-slice"):
-            return [(operand, want.at(mask)) for operand, mask in _operand_elements(value, want.elements)]
+            return [(operand, want.at(mask)) for operand, mask in operand_elements(value, want.elements)]
         if opcode == "select":
             return [(branch, want) for branch in _branches(value)]
         if opcode == "conditional":
@@ -246,50 +243,3 @@ def _is_listed(value: Value) -> bool:
     while value.opcode in REARRANGING:
         value = value.operand(0)
     return value.opcode == "constant"
-
-
-def _operand_elements(value: Value, mask: Mask | None) -> Iterator[tuple[Value, Mask | None]]:
-    """Which elements of which operands end up in the masked elements. A mask has size 1 along its uniform axes."""
-    attributes, dims, operand = value.instruction.attributes, value.shape.dims, value.operand(0)
-    axes = integers_in(attributes.get("dimensions", ""))
-    if value.opcode == "slice":
-        mask = np.ones((1,) * len(dims), bool) if mask is None else mask
-        for axis, bounds in enumerate(re.findall(r"\[([\d:]+)\]", attributes["slice"])):
-            if dims[axis] != operand.shape.dims[axis]:
-                wider = np.zeros((*mask.shape[:axis], operand.shape.dims[axis], *mask.shape[axis + 1 :]), bool)
-                wider[(slice(None),) * axis + (slice(*integers_in(bounds)),)] = mask
-                mask = wider
-        yield operand, mask
-    elif value.opcode == "concatenate":
-        start = 0
-        for part in value.inputs():
-            stop = start + part.shape.dims[axes[0]]
-            own = mask if mask is None or mask.shape[axes[0]] == 1 else mask.take(range(start, stop), axes[0])
-            if own is None or own.any():
-                yield part, own
-            start = stop
-    elif mask is None or value.opcode == "convert":
-        yield operand, mask
-    elif value.opcode == "transpose":
-        yield operand, mask.transpose(np.argsort(axes))
-    elif value.opcode == "reverse":
-        yield operand, np.flip(mask, axes)
-    elif value.opcode == "broadcast":
-        kept = np.asarray(mask.any(tuple(set(range(len(dims))) - set(axes))))
-        yield operand, kept.transpose(np.argsort(np.argsort(axes)))
-    elif value.opcode == "dynamic-slice":
-        moving = tuple(axis for axis, dim in enumerate(dims) if dim != operand.shape.dims[axis])
-        yield operand, np.asarray(mask.any(moving, keepdims=True))
-    elif math.prod(dims) == operand.shape.size:
-        yield operand, _compact(np.broadcast_to(mask, dims).reshape(operand.shape.dims))
-
-
-def _compact(mask: Mask) -> Mask:
-    for axis in range(mask.ndim):
-        if (mask == (first := mask.take([0], axis))).all():
-            mask = first
-    return mask
-
-
-def _along(axis: int, chosen: Mask, value: Value) -> Mask:
-    return chosen.reshape([-1 if each == axis else 1 for each in range(len(value.shape.dims))])
