@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -8,6 +9,8 @@ import pytest
 from tests.support import ROOT
 from tests.toolchain import miniature
 from xla_bench.toolchain import bazelrc
+from xla_bench.toolchain.configuration import saved_configuration
+from xla_bench.toolchain.older_checkouts import with_missing_configs
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or any(Path("/opt").glob("rocm*")), reason="describes a Linux host that has no ROCm"
@@ -215,3 +218,33 @@ def test_the_hosts_real_gcc_is_accepted(host):
 def test_a_release_or_gpu_that_may_only_be_new_is_warned_of(host):
     assert "CUDA 99.9 is newer" in host.configure("--backend=cuda", "--cuda_version=99.9").stderr
     assert "gfx9999 is not a known AMD GPU" in host.configure("--backend=rocm", "--rocm_amdgpu_targets=gfx9999").stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "lacks", "stands_for"),
+    [
+        ("", "common:cuda_(nvcc_)?clang_local", "cuda_nvcc"),  # August 2025
+        ("--cuda_compiler=clang", r"common:\w*clang_local", "cuda_clang"),  # rocm-jaxlib-v0.6.0
+        ("", r"common:(\w*clang_local|cuda_nvcc)", "nvcc_clang"),  # rocm-jaxlib-v0.4.31
+    ],
+)
+def test_a_local_clang_builds_older_checkouts_too(host, checkout, monkeypatch, flags, lacks, stands_for):
+    host.compiler("clang", 19)
+    older = [line for line in miniature.BAZELRC.splitlines(True) if not re.match(lacks, line)]
+    (checkout / ".bazelrc").write_text("".join(["common:nvcc_clang --config=cuda\n", *older]))
+    host.configure("--backend=cuda", "--clang_path=clang", *flags.split(), "--xla_dir", checkout)
+    rc = bazelrc.read(checkout / ".bazelrc", checkout)
+    used = bazelrc.values_of(bazelrc.build_flags(rc), "--config")
+    assert {stands_for, "cuda"} <= set(used) <= bazelrc.defined_configs(rc)
+    # A later commit of a bisection gets none of this.
+    monkeypatch.setenv("XLA_BENCH_CONFIG_DIR", host.environment["XLA_BENCH_CONFIG_DIR"])
+    (checkout / ".bazelrc").write_text(miniature.BAZELRC)
+    later = bazelrc.parse(with_missing_configs(saved_configuration().rc, checkout))
+    assert bazelrc.defined_configs(later) == {"cuda"}
+
+
+@pytest.mark.parametrize(("version", "off"), [(11, ["avxvnniint8", "avx512fp16"]), (12, ["avxvnniint8"]), (13, [])])
+def test_xnnpack_leaves_out_the_kernels_that_gcc_cannot_compile(host, version, off):
+    host.compiler("gcc", version)
+    host.configure("--backend=cpu", "--host_compiler=gcc")
+    assert re.findall(r"--define=xnn_enable_(\w+)=false", host.rc.read_text()) == off

@@ -27,6 +27,7 @@ from xla_bench.toolchain.build_cache import Build
 from xla_bench.toolchain.checks import check_checkout, rc_lines
 from xla_bench.toolchain.configuration import Configuration, digest, is_xla
 from xla_bench.toolchain.diagnostics import Diagnostics
+from xla_bench.toolchain.older_checkouts import with_missing_configs
 from xla_bench.toolchain.tree_state import TreeState, tree_state
 
 Callback = Callable[[str], None]
@@ -154,14 +155,15 @@ def _build(
     flags = output_flags(options.bazel_flags)
     build_id = _build_id(configuration, state, tree if is_users else None, flags)
     _check_disk(configuration, tree, options, warn)
-    _check_sources(configuration, tree, options, warn)
-    if bazelrc.read_text(tree / bazelrc.CONFIGURED_RC) != configuration.rc:
-        write_whole(tree / bazelrc.CONFIGURED_RC, configuration.rc)
+    rc = with_missing_configs(configuration.rc, tree)
+    _check_sources(rc, tree, is_users, options, warn)
+    if bazelrc.read_text(tree / bazelrc.CONFIGURED_RC) != rc:
+        write_whole(tree / bazelrc.CONFIGURED_RC, rc)
     chosen = _bazel_for(tree, options, report, warn)
     log = cache_folder() / "logs" / f"{build_id}.log"
 
     def attempt(*more_flags: str) -> Path:
-        command = build_command(chosen, [*options.bazel_flags, *more_flags], rc_lines(tree, configuration.rc))
+        command = build_command(chosen, [*options.bazel_flags, *more_flags], rc_lines(tree, rc))
         return run_build(command, tree, chosen.environment(), log, report)
 
     try:
@@ -174,7 +176,7 @@ def _build(
         built = attempt(*_TOLERATE_WARNINGS)
     if is_users and (
         _build_id(configuration, tree_state(tree), tree, flags) != build_id
-        or bazelrc.read_text(tree / bazelrc.CONFIGURED_RC) != configuration.rc
+        or bazelrc.read_text(tree / bazelrc.CONFIGURED_RC) != rc
     ):
         warn(f"{tree} changed during the build, so the runner may have only some of the changes.\n  Build again.")
         # It matches neither state of the checkout, and must never be found as the runner of either.
@@ -199,15 +201,15 @@ def _check_disk(configuration: Configuration, tree: Path, options: BuildOptions,
     check_disk(bazel_output, configuration.backend, options.min_free_bytes, warn)
 
 
-def _check_sources(configuration: Configuration, tree: Path, options: BuildOptions, warn: Callback) -> None:
+def _check_sources(rc: str, tree: Path, is_users: bool, options: BuildOptions, warn: Callback) -> None:
     checks = Diagnostics()
-    check_checkout(tree, configuration.rc, checks, options.bazel_flags)
+    check_checkout(tree, rc, checks, options.bazel_flags)
     for warning in checks.warnings:
         warn(warning)
     try:
         checks.raise_errors("it was not started")
     except InputError as error:
-        raise error if tree == configuration.checkout else BuildFailed(error.cause, error.remedy) from None
+        raise error if is_users else BuildFailed(error.cause, error.remedy) from None
 
 
 def _bazel_for(tree: Path, options: BuildOptions, report: Callback, warn: Callback) -> bazel.Bazel:

@@ -9,6 +9,7 @@ from xla_bench.system.errors import InputError
 from xla_bench.system.files import decode_text, read_input, replacing, write_whole
 from xla_bench.system.paths import configuration_folder
 from xla_bench.toolchain import bazelrc
+from xla_bench.toolchain.older_checkouts import with_missing_configs, without_added_configs
 
 _FILE_NAME = "xla_configure.json"
 _MAX_BYTES = 1_000_000
@@ -48,7 +49,7 @@ def saved_configuration() -> Configuration | None:
             raise TypeError
     except (ValueError, TypeError, KeyError, RecursionError):
         raise InputError(f"{path} is damaged.", "Delete it, or write it again with: xla-bench configure") from None
-    rc = bazelrc.read_text(saved.rc_path)
+    rc = without_added_configs(bazelrc.read_text(saved.rc_path))
     if not rc or rc == saved.rc:
         return saved
     return dataclasses.replace(saved, rc=rc, backend=_backend_of(rc))
@@ -67,7 +68,7 @@ def save(configuration: Configuration) -> None:
     # Nested, so that if either file cannot be written, neither changes.
     with replacing(configuration_folder() / _FILE_NAME) as scratch:
         scratch.write_text(json.dumps(dataclasses.asdict(configuration), indent=2) + "\n")
-        write_whole(configuration.rc_path, configuration.rc)
+        write_whole(configuration.rc_path, with_missing_configs(configuration.rc, configuration.rc_path.parent))
 
 
 def is_xla(folder: Path) -> bool:

@@ -16,10 +16,13 @@ from xla_bench.toolchain.compilers import Compiler, find_compiler, require_compi
 from xla_bench.toolchain.configuration import Configuration, is_xla
 from xla_bench.toolchain.cuda import cuda_lines
 from xla_bench.toolchain.diagnostics import Diagnostics
+from xla_bench.toolchain.older_checkouts import with_missing_configs
 from xla_bench.toolchain.options import ConfigureOptions
 from xla_bench.toolchain.rocm import downloads_of, rocm_lines
 
 _FETCHED_CLANG_VERSION = 18
+# XLA built XNNPACK until December 2025. The first release of each compiler that has these instructions:
+_XNNPACK_KERNELS = {"avxvnniint8": {"clang": 16, "gcc": 13}, "avx512fp16": {"clang": 14, "gcc": 12}}
 _TAGS_LEFT_OUT = {"cpu": ["gpu"], "cuda": ["rocm-only", "oneapi-only"], "rocm": ["cuda-only", "oneapi-only"]}
 
 
@@ -46,7 +49,7 @@ def configure(options: ConfigureOptions, checks: Diagnostics) -> Configuration:
         checks.error(f"a bazelrc cannot hold a line break or control character: {broken!r}", "Remove it.")
     rc = "\n".join(["# Written by xla-bench configure.", *lines, ""])
     if checkout:
-        check_checkout(checkout, rc, checks)
+        check_checkout(checkout, with_missing_configs(rc, checkout), checks)
     return Configuration(backend=options.backend, repository=repository, ref=ref, rc=rc)
 
 
@@ -162,6 +165,11 @@ def _common_lines(
         "test --test_env LD_LIBRARY_PATH",
         "test --test_size_filters small,medium",
         *(format_line("build", "--copt", copt) for copt in copts),
+        *(
+            f"build --define=xnn_enable_{kernels}=false"
+            for kernels, first in _XNNPACK_KERNELS.items()
+            if compiler and (compiler.major_version or 0) < first[compiler.kind]
+        ),
         *(
             f"{command} --{kind}_tag_filters {tag_filter}"
             for command in ("build", "test")
