@@ -104,6 +104,9 @@ class GitHub(Service):
         if body and len(body["body"]) > 65536:
             return 422, {}, {"message": "Body is too long (maximum is 65536 characters)"}
         route = re.sub("^/repos/acme/models|^/repositories/42", "", route)
+        if route == "/pulls":
+            from_fork = urllib.parse.parse_qs(address.query)["head"] == ["someone:fix&more"]
+            return 200, {}, [{"number": 7, "head": {"sha": "abc"}}] * from_fork
         if route == "/issues/7/comments":
             return self._page(address.query) if method == "GET" else (201, {}, self.add(body["body"], self.user))
         comment = next((each for each in self.comments if route == f"/issues/comments/{each['id']}"), None)

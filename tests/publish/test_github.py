@@ -1,3 +1,4 @@
+import json
 import time
 
 import pytest
@@ -5,7 +6,7 @@ import pytest
 from tests.history.records import broken, run_on, timed, written
 from tests.publish.servers import BOT, TOKEN, Fault, GitHub
 from xla_bench.publish.context import read_context
-from xla_bench.publish.github import PullRequest, marker
+from xla_bench.publish.github import PullRequest, Repository, marker
 from xla_bench.results.model import Revision
 from xla_bench.system.errors import XlaBenchError
 from xla_bench.system.http import Backoff
@@ -22,7 +23,7 @@ def pauses():
 def comment(github, pauses):
     def keep(text="figures", job="llama", repository="acme/models", token=TOKEN):
         backoff = Backoff("GitHub", say=lambda _: None, sleep=pauses.append)
-        return PullRequest(f"{github.url}/api/v3", repository, 7, token, backoff).keep_comment(job, text)
+        return PullRequest(Repository(f"{github.url}/api/v3", repository, token, backoff), 7).keep_comment(job, text)
 
     return keep
 
@@ -55,6 +56,16 @@ def test_a_fork_keeps_the_summary_and_learns_why_there_is_no_comment(xla_bench, 
     assert "read-only token" in summary
     assert "read-only token" in done.stderr
     assert github.comments == []
+
+
+@pytest.mark.parametrize(("commit", "comments"), [("abc", 1), ("outdated", 0)])
+def test_under_workflow_run_a_forks_pull_request_is_looked_up(xla_bench, tmp_path, github, actions, commit, comments):
+    variables = actions(None)
+    head = {"head_repository": {"full_name": "someone/models"}, "head_branch": "fix&more", "head_sha": commit}
+    event = {"workflow_run": {"event": "pull_request", "pull_requests": [], **head}}
+    (tmp_path / "event.json").write_text(json.dumps(event))
+    done = xla_bench("publish", written(tmp_path / "out", run_on(0)), "--github", env=variables)
+    assert len(github.comments) == comments and ("newer commit" in done.stderr) == (not comments)
 
 
 def test_a_missing_permission_fails_the_step_and_loses_nothing(xla_bench, tmp_path, github, actions):
@@ -191,7 +202,8 @@ def test_the_runners_proxy_is_used(github, monkeypatch):
         monkeypatch.setenv("http_proxy", github.url)
         monkeypatch.setenv("no_proxy", "")
         monkeypatch.delenv("NO_PROXY", raising=False)
-        PullRequest(unreached.url, "acme/models", 7, TOKEN, Backoff("GitHub", print)).keep_comment(None, "figures")
+        repository = Repository(unreached.url, "acme/models", TOKEN, Backoff("GitHub", print))
+        PullRequest(repository, 7).keep_comment(None, "figures")
         assert (texts(github), unreached.requests) == (["figures"], [])
 
 

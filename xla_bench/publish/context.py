@@ -20,11 +20,21 @@ _MAX_EVENT_BYTES = 50_000_000
 
 
 @dataclasses.dataclass(frozen=True)
+class ForkHead:
+    """All that a `workflow_run` event tells of a fork's pull request."""
+
+    owner: str
+    branch: str
+    commit: str
+
+
+@dataclasses.dataclass(frozen=True)
 class Context:
     origin: Origin
     repository: str | None  # owner/name
     api_url: str
     pull_request: int | None
+    fork_head: ForkHead | None  # to look the pull request up by, where the event has no number
     read_only_by_design: bool  # GitHub gives a fork's or Dependabot's pull request no token that can write
 
 
@@ -43,7 +53,8 @@ def read_context(
     server = (environment.get("GITHUB_SERVER_URL") or _GITHUB).rstrip("/")
     repository_url = f"{server}/{repository}" if repository else None
     run_id = environment.get("GITHUB_RUN_ID")
-    pull_request = pull_request or _pull_request(event, environment)
+    fork_head = None if pull_request else _fork_head(event, repository)
+    pull_request = None if fork_head else pull_request or _pull_request(event, environment)
     branch = (
         environment.get("GITHUB_HEAD_REF")
         or _at(event, "workflow_run", "head_branch")
@@ -68,6 +79,7 @@ def read_context(
         repository=repository,
         api_url=(environment.get("GITHUB_API_URL") or _api_of(server)).rstrip("/"),
         pull_request=pull_request,
+        fork_head=fork_head,
         read_only_by_design=from_fork or environment.get("GITHUB_ACTOR") == "dependabot[bot]",
     )
 
@@ -85,6 +97,14 @@ def _event(environment: Mapping[str, str]) -> dict[str, Any]:
         return msgspec.json.decode(read_input(Path(environment["GITHUB_EVENT_PATH"]), _MAX_EVENT_BYTES), type=dict)
     except (KeyError, InputError, msgspec.DecodeError):
         return {}
+
+
+def _fork_head(event: dict[str, Any], repository: str | None) -> ForkHead | None:
+    run = event.get("workflow_run")
+    source, branch, commit = _at(run, "head_repository", "full_name"), _at(run, "head_branch"), _at(run, "head_sha")
+    if _at(run, "event") != "pull_request" or source == repository or not (source and branch and commit):
+        return None
+    return ForkHead(str(source).partition("/")[0], branch, commit)
 
 
 def _pull_request(event: dict[str, Any], environment: Mapping[str, str]) -> int | None:

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 import msgspec
 
+from xla_bench.publish.context import ForkHead
 from xla_bench.system.errors import XlaBenchError
 from xla_bench.system.http import Backoff, NoReply, Reply, send
 
@@ -54,78 +55,38 @@ class _Comment(msgspec.Struct):
     user: _User | None = None
 
 
+class _Head(msgspec.Struct):
+    sha: str
+
+
+class _Pull(msgspec.Struct):
+    number: int
+    head: _Head
+
+
 def marker(job: str | None) -> str:
     """The unseen first line by which a job knows its comment. A name itself could end an HTML comment."""
     return f"<!-- xla-bench {hashlib.sha256((job or '').encode(errors='replace')).hexdigest()[:16]} -->\n"
 
 
 @dataclasses.dataclass(frozen=True)
-class PullRequest:
+class Repository:
     api_url: str
-    repository: str
-    number: int
+    name: str  # owner/name
     token: str = dataclasses.field(repr=False)
     backoff: Backoff
 
-    def keep_comment(self, job: str | None, text: str) -> str:
-        """Writes or updates the job's comment, and gives its address."""
-        body = {"body": marker(job) + text}
-        while True:
-            if own := self._own_comments(job):
-                if updated := self._update(own, body):
-                    return updated.html_url
-                self.backoff.wait("the comment was deleted meanwhile")
-                continue
-            try:
-                posted = _decode(self._request("POST", self._comments_url(), body), _Comment)
-            except _Uncertain as failure:
-                self.backoff.wait(str(failure))
-                continue
-            # A request that seemed lost, or a twin of this job, may have posted as well.
-            with contextlib.suppress(XlaBenchError):
-                if len(own := self._own_comments(job)) > 1:
-                    posted = self._update(own, body) or posted
-            return posted.html_url
+    @property
+    def url(self) -> str:
+        return f"{self.api_url}/repos/{urllib.parse.quote(self.name)}"
 
-    def _update(self, own: list[_Comment], body: dict[str, str]) -> _Comment | None:
-        """Keeps the oldest, as a twin would. None if it is gone."""
-        first, *doubles = (f"{self._issues_url()}/comments/{comment.id}" for comment in own)
-        try:
-            updated = _decode(self._request("PATCH", first, body), _Comment)
-        except Refused as refusal:
-            if refusal.status == 404:
-                return None
-            raise
-        for double in doubles:
-            with contextlib.suppress(Refused):
-                self._request("DELETE", double)
-        return updated
+    def open_pull_request(self, head: ForkHead) -> int | None:
+        """None once it is closed or has a newer commit, whose own run will comment."""
+        query = {"state": "open", "head": f"{head.owner}:{head.branch}", "per_page": 100}
+        found = _decode(self.request("GET", f"{self.url}/pulls?{urllib.parse.urlencode(query)}"), list[_Pull])
+        return next((pull.number for pull in found if pull.head.sha == head.commit), None)
 
-    def _own_comments(self, job: str | None) -> list[_Comment]:
-        start = marker(job).strip()
-        marked = {comment.id: comment for comment in self._comments() if (comment.body or "").startswith(start)}
-        authors = {number: comment.user or _User() for number, comment in marked.items()}
-        login = self._login() if any(author.type != "Bot" for author in authors.values()) else None
-        return [marked[n] for n in sorted(marked) if authors[n].type == "Bot" or authors[n].login == login]
-
-    def _login(self) -> str | None:
-        """None for an app's token, such as a workflow's, which is no user."""
-        try:
-            return _decode(self._request("GET", f"{self.api_url}/user"), _User).login
-        except Refused:
-            return None
-
-    def _comments(self) -> Iterator[_Comment]:
-        url = f"{self._comments_url()}?per_page=100"
-        for _ in range(MAX_PAGES):
-            reply = self._request("GET", url)
-            yield from _decode(reply, list[_Comment])
-            if not (following := _NEXT_PAGE.search(reply.headers.get("Link", ""))):
-                return
-            url = self._on_this_host(url, following[1])
-        raise XlaBenchError(f"the pull request has more than {MAX_PAGES:,} pages of comments.")
-
-    def _request(self, method: str, url: str, body: object = None) -> Reply:
+    def request(self, method: str, url: str, body: object = None) -> Reply:
         headers = {
             "Accept": "application/vnd.github+json",
             "Authorization": f"Bearer {self.token}",
@@ -143,7 +104,7 @@ class PullRequest:
             if reply.status < 300:
                 return reply
             if reply.status < 400 and "Location" in reply.headers and redirects < _MAX_REDIRECTS:
-                url, redirects = self._on_this_host(url, reply.headers["Location"]), redirects + 1
+                url, redirects = self.on_this_host(url, reply.headers["Location"]), redirects + 1
             elif _is_rate_limit(reply):
                 self.backoff.wait(_reason(reply), _stated_wait(reply), _SECONDARY_LIMIT_PAUSE)
             elif reply.status < 500:
@@ -153,7 +114,7 @@ class PullRequest:
             else:
                 self.backoff.wait(_reason(reply), reply.retry_after())
 
-    def _on_this_host(self, current: str, link: str) -> str:
+    def on_this_host(self, current: str, link: str) -> str:
         url = urllib.parse.urljoin(current, link)
         ours, theirs = urllib.parse.urlsplit(self.api_url), urllib.parse.urlsplit(url)
         if (ours.scheme, ours.netloc.lower()) != (theirs.scheme, theirs.netloc.lower()):
@@ -163,8 +124,72 @@ class PullRequest:
             )
         return url
 
+
+@dataclasses.dataclass(frozen=True)
+class PullRequest:
+    repository: Repository
+    number: int
+
+    def keep_comment(self, job: str | None, text: str) -> str:
+        """Writes or updates the job's comment, and gives its address."""
+        body = {"body": marker(job) + text}
+        while True:
+            if own := self._own_comments(job):
+                if updated := self._update(own, body):
+                    return updated.html_url
+                self.repository.backoff.wait("the comment was deleted meanwhile")
+                continue
+            try:
+                posted = _decode(self.repository.request("POST", self._comments_url(), body), _Comment)
+            except _Uncertain as failure:
+                self.repository.backoff.wait(str(failure))
+                continue
+            # A request that seemed lost, or a twin of this job, may have posted as well.
+            with contextlib.suppress(XlaBenchError):
+                if len(own := self._own_comments(job)) > 1:
+                    posted = self._update(own, body) or posted
+            return posted.html_url
+
+    def _update(self, own: list[_Comment], body: dict[str, str]) -> _Comment | None:
+        """Keeps the oldest, as a twin would. None if it is gone."""
+        first, *doubles = (f"{self._issues_url()}/comments/{comment.id}" for comment in own)
+        try:
+            updated = _decode(self.repository.request("PATCH", first, body), _Comment)
+        except Refused as refusal:
+            if refusal.status == 404:
+                return None
+            raise
+        for double in doubles:
+            with contextlib.suppress(Refused):
+                self.repository.request("DELETE", double)
+        return updated
+
+    def _own_comments(self, job: str | None) -> list[_Comment]:
+        start = marker(job).strip()
+        marked = {comment.id: comment for comment in self._comments() if (comment.body or "").startswith(start)}
+        authors = {number: comment.user or _User() for number, comment in marked.items()}
+        login = self._login() if any(author.type != "Bot" for author in authors.values()) else None
+        return [marked[n] for n in sorted(marked) if authors[n].type == "Bot" or authors[n].login == login]
+
+    def _login(self) -> str | None:
+        """None for an app's token, such as a workflow's, which is no user."""
+        try:
+            return _decode(self.repository.request("GET", f"{self.repository.api_url}/user"), _User).login
+        except Refused:
+            return None
+
+    def _comments(self) -> Iterator[_Comment]:
+        url = f"{self._comments_url()}?per_page=100"
+        for _ in range(MAX_PAGES):
+            reply = self.repository.request("GET", url)
+            yield from _decode(reply, list[_Comment])
+            if not (following := _NEXT_PAGE.search(reply.headers.get("Link", ""))):
+                return
+            url = self.repository.on_this_host(url, following[1])
+        raise XlaBenchError(f"the pull request has more than {MAX_PAGES:,} pages of comments.")
+
     def _issues_url(self) -> str:
-        return f"{self.api_url}/repos/{urllib.parse.quote(self.repository)}/issues"
+        return f"{self.repository.url}/issues"
 
     def _comments_url(self) -> str:
         return f"{self._issues_url()}/{self.number}/comments"

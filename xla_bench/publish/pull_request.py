@@ -6,7 +6,7 @@ from pathlib import Path
 
 from xla_bench.publish.comment import render_comment
 from xla_bench.publish.context import Context
-from xla_bench.publish.github import MAX_COMMENT_BYTES, PullRequest, Refused, marker
+from xla_bench.publish.github import MAX_COMMENT_BYTES, PullRequest, Refused, Repository, marker
 from xla_bench.system.errors import InputError, XlaBenchError
 from xla_bench.system.files import write_error
 from xla_bench.system.http import Backoff, is_web_address
@@ -36,14 +36,19 @@ def publish_to_github(
         used = summary.stat().st_size if summary.exists() else 0
         if (room := MAX_SUMMARY_BYTES - used - _ROOM_FOR_A_NOTE) > MAX_COMMENT_BYTES // 10:
             _append(summary, render_comment(subject, context.origin, links, room), say)
-    if context.pull_request is None:
+    if context.pull_request is None and context.fork_head is None:
         if summary is None:
             raise InputError("--github found no pull request, and no step summary.", "Name one: --pull_request=NUMBER")
         say("wrote the step summary; there is no pull request to comment on")
         return
     try:
-        pull_request = _pull_request(context, context.pull_request, environment, say)
-        say(f"commented: {pull_request.keep_comment(context.origin.job, comment_text(subject, context, links))}")
+        repository = _repository(context, environment, say)
+        number = repository.open_pull_request(context.fork_head) if context.fork_head else context.pull_request
+        if number is None:
+            say("no comment: the fork's pull request is closed, or has a newer commit")
+            return
+        text = comment_text(subject, context, links)
+        say(f"commented: {PullRequest(repository, number).keep_comment(context.origin.job, text)}")
     except (Refused, _NoToken) as error:
         if not context.read_only_by_design or (isinstance(error, Refused) and error.status != 403):
             raise
@@ -56,9 +61,7 @@ class _NoToken(XlaBenchError):
     """A fork's job gets no secrets, so a token kept in one is empty there."""
 
 
-def _pull_request(
-    context: Context, number: int, environment: Mapping[str, str], say: Callable[[str], None]
-) -> PullRequest:
+def _repository(context: Context, environment: Mapping[str, str], say: Callable[[str], None]) -> Repository:
     if not re.fullmatch(r"[\w.-]+/[\w.-]+", context.repository or "") or not context.repository:
         raise InputError("--github does not know the repository.", "Set GITHUB_REPOSITORY=OWNER/NAME.")
     if not is_web_address(context.api_url):
@@ -69,7 +72,7 @@ def _pull_request(
             "GITHUB_TOKEN is not a token." if token else "the comment needs a token, and GITHUB_TOKEN is not set.",
             "In a workflow, give the step `env: {GITHUB_TOKEN: ${{ github.token }}}`.",
         )
-    return PullRequest(context.api_url, context.repository, number, token, Backoff("GitHub", say))
+    return Repository(context.api_url, context.repository, token, Backoff("GitHub", say))
 
 
 def _append(summary: Path, text: str, say: Callable[[str], None]) -> None:
