@@ -20,6 +20,10 @@ from xla_bench.results.model import Notice, Setup, metrics_of
 NVIDIA_SMI = """#!/bin/sh
 case "$1" in
   *compute-apps*) ;;
+  -L) echo "GPU 0: NVIDIA H100 80GB HBM3 (UUID: GPU-aaa)"
+      echo "GPU 1: NVIDIA H100 80GB HBM3 (UUID: GPU-bbb)"
+      echo "  MIG 3g.40gb     Device  0: (UUID: MIG-ccc)"
+      echo "  MIG 1g.10gb+me  Device  1: (UUID: MIG-ddd)" ;;
   *) echo "0, NVIDIA H100 80GB HBM3, 81559, GPU-aaa, 580.65, 9.0"
      echo "1, NVIDIA H100 80GB HBM3, 81559, GPU-bbb, 580.65, 9.0" ;;
 esac
@@ -55,6 +59,20 @@ def test_the_second_device_is_the_second_of_those_that_the_user_allows(
     assert [each.index for each in visibility.visible_devices(backend, variables | chosen)] == [chosen_card]
     with pytest.raises(InputError, match="there is no device 4"):
         visibility.selection_variables([4], backend, variables)
+
+
+@pytest.mark.parametrize(
+    ("allowed", "expected"),
+    [
+        ("MIG-ddd,MIG-c", [(1, "MIG 1g.10gb+me", 10e9, "MIG-ddd"), (1, "MIG 3g.40gb", 40e9, "MIG-ccc")]),
+        ("MIG-GPU-bbb/1/0", [(1, "MIG", None, "MIG-GPU-bbb/1/0")]),
+        ("MIG-eee", []),
+    ],
+)
+def test_a_mig_instance_is_a_device_with_its_own_name_and_memory(tmp_path, monkeypatch, allowed, expected):
+    monkeypatch.setenv("PATH", put_on_path(tmp_path, "nvidia-smi", NVIDIA_SMI))
+    found = visibility.visible_devices("auto", {"CUDA_VISIBLE_DEVICES": allowed})
+    assert [(each.index, each.name.partition("HBM3 ")[2], each.memory_bytes, each.uuid) for each in found] == expected
 
 
 def test_a_gpu_that_jax_cannot_use_is_a_warning_under_auto_and_an_error_when_asked_for(tmp_path):

@@ -34,7 +34,9 @@ def processes_on(devices: Sequence[Device]) -> dict[int, list[str]]:
     """The ids of the processes that hold each device, by its index."""
     if devices and devices[0].backend == "cuda":
         apps, _ = query_nvidia("compute-apps", ["gpu_uuid", "pid"])
-        return {each.index: [str(app["pid"]) for app in apps if app["gpu_uuid"] == each.uuid] for each in devices}
+        # nvidia-smi does not say which MIG instance a process is on.
+        whole = [each for each in devices if not (each.uuid or "").startswith("MIG-")]
+        return {each.index: [str(app["pid"]) for app in apps if app["gpu_uuid"] == each.uuid] for each in whole}
     cards = query_amd("process")[0] if devices and devices[0].backend == "rocm" else []
     listed = {field(card, "gpu"): field(card, "process_list") for card in cards}
     return {

@@ -17,6 +17,7 @@ from xla_bench.system.processes import Captured, capture
 
 _MEBIBYTE = 1 << 20
 _UNKNOWN = re.compile(r"\[.*\]|N/A|0x0+|None|", re.IGNORECASE)
+_MIG_INSTANCE = re.compile(r"\s+MIG (?P<profile>\S*?(?P<gigabytes>\d+)gb\S*) .*\(UUID: (?P<uuid>MIG-\S+)\)")
 _GOOGLE_PCI_VENDOR = "0x1ae0"
 _TPU_BY_PCI_DEVICE = {
     "0x0027": "v3",
@@ -74,6 +75,21 @@ def inventories() -> list[Inventory]:
     tpus = find_tpus()
     found = [_nvidia_smi_inventory(nvidia_smi) if nvidia_smi else None, amd, Inventory("PCI", tpus) if tpus else None]
     return [inventory for inventory in found if inventory]
+
+
+def mig_instance(uuid: str) -> Device | None:
+    """The part of a GPU that a MIG UUID, or its start, names. It has its GPU's index, and CUDA's name for it."""
+    cards = {card.index: card for card in find_accelerators() if card.backend == "cuda"}
+    card = None
+    for line in _nvidia_smi_list(find_tool("nvidia-smi") or "nvidia-smi") if cards else ():
+        if numbered := re.match(r"GPU (\d+):", line):
+            card = cards.get(int(numbered[1]))
+        elif card and (instance := _MIG_INSTANCE.match(line)) and instance["uuid"].startswith(uuid):
+            name, memory = f"{card.name} MIG {instance['profile']}", int(instance["gigabytes"]) * 10**9
+            return dataclasses.replace(card, name=name, memory_bytes=memory, uuid=instance["uuid"])
+    # Newer drivers list an instance only by a UUID of its own, but still take MIG-GPU-UUID/INSTANCE/COMPUTE.
+    card = next((card for card in cards.values() if uuid.startswith(f"MIG-{card.uuid}/")), None)
+    return card and dataclasses.replace(card, name=f"{card.name} MIG", memory_bytes=None, uuid=uuid)
 
 
 def find_tool(name: str) -> str | None:
@@ -141,6 +157,11 @@ def _nvidia_smi_inventory(tool: str) -> Inventory:
         for row in rows
     )
     return Inventory("nvidia-smi", devices, rows[0]["driver_version"] if rows else None, done.failure)
+
+
+@functools.lru_cache
+def _nvidia_smi_list(tool: str) -> list[str]:
+    return capture(tool, "-L").stdout.splitlines()
 
 
 @functools.lru_cache

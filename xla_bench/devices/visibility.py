@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from xla_bench.devices.gpus import Device, find_accelerators
+from xla_bench.devices.gpus import Device, find_accelerators, mig_instance
 from xla_bench.system.errors import InputError
 
 # A later variable counts among what the earlier ones leave. HIP reads CUDA's variable where it has none of its own.
@@ -22,6 +22,8 @@ def visible_devices(backend: str, variables: Mapping[str, str]) -> list[Device]:
         named = []
         for entry in entries:
             match = next((each for at, each in enumerate(devices) if _matches(entry, at, each)), None)
+            if entry.startswith("MIG-"):
+                match = mig_instance(entry)
             if match is None:
                 break  # as the drivers do
             named.append(match)

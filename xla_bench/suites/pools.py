@@ -59,7 +59,7 @@ def cpu_pool(cores_per_job: int | None) -> Pool:
 def accelerator_pool(backend: str, kind: str | None, environment: Mapping[str, str]) -> Pool | None:
     """Of several kinds of device that fit `kind`, the one with the most memory."""
     by_name: dict[str, list[tuple[int, gpus.Device]]] = collections.defaultdict(list)
-    for position, device in enumerate(_usable(backend, environment)):
+    for position, device in enumerate(visible_devices(backend, environment)):
         if is_of_kind(f"{device.name} {device.architecture or ''}", kind):
             by_name[device.name].append((position, device))
     if not by_name:
@@ -81,14 +81,6 @@ def waiting_for(slots: Sequence[Slot]) -> str:
 def is_of_kind(name: str, kind: str | None) -> bool:
     """An L4 is not an L40S."""
     return kind is None or bool(re.search(rf"(?<![a-z0-9]){re.escape(kind)}(?![0-9])", name, re.IGNORECASE))
-
-
-def _usable(backend: str, environment: Mapping[str, str]) -> list[gpus.Device]:
-    # nvidia-smi does not list a GPU's slices as devices.
-    names = environment.get("CUDA_VISIBLE_DEVICES", "").split(",")
-    if backend == "cuda" and names[0].startswith("MIG-") and (cards := visible_devices(backend, {})):
-        return [gpus.Device(backend, at, f"{cards[0].name} MIG", uuid=name.strip()) for at, name in enumerate(names)]
-    return visible_devices(backend, environment)
 
 
 def _lock_name(device: gpus.Device) -> str:
