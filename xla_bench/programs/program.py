@@ -4,13 +4,19 @@ import dataclasses
 import functools
 import hashlib
 
-_SUFFIXES = {"hlo": ".hlo", "hlo_proto": ".hlo.pb", "stablehlo": ".mlir", "stablehlo_bytecode": ".mlirbc"}
+_SUFFIXES = {
+    "hlo": ".hlo",
+    "hlo_proto": ".hlo.pb",
+    "stablehlo": ".mlir",
+    "stablehlo_bytecode": ".mlirbc",
+    "jax_export": ".jaxexport",
+}
 
 
 @dataclasses.dataclass(frozen=True)
 class Program:
     name: str
-    format: str  # hlo, hlo_proto, stablehlo or stablehlo_bytecode
+    format: str  # a key of _SUFFIXES
     data: bytes = dataclasses.field(repr=False)
     origin: str  # the file as the user named it
     first_line: int = 1  # where `data` starts in that file
