@@ -108,8 +108,10 @@ def test_work_and_memory_grow_no_faster_than_the_file(kind):
 def test_the_profilers_events_take_no_step_of_python_each(kind):
     rng = random.Random(0)
     # With few distinct names, as in a real trace.
-    data = space_of([b"".join(COLUMNAR[kind](rng) for _ in range(200)) * 100])
-    assert work_of(data).calls * len(data) < 0.3 * 20_000
+    events = b"".join(COLUMNAR[kind](rng) for _ in range(200))
+    small, large = (work_of(space_of([events * repeats])) for repeats in (20, 150))
+    assert large.calls * len(events) / 200 < 0.3
+    assert large.allocated <= 1.1 * small.allocated
 
 
 @pytest.mark.parametrize("seed", range(4))
