@@ -1,8 +1,8 @@
 """Whether `bisect` and `tune` find the answers to regressions that jax's users reported.
 
-    python benchmarks/real_regressions.py FOLDER
+    python benchmarks/real_regressions.py
 
-FOLDER holds running_sum.hlo (slow since jax 0.11.1, in its loop's dynamic-update-slice), total_only.hlo (the same
+regressions/ holds running_sum.hlo (slow since jax 0.11.1, in its loop's dynamic-update-slice), total_only.hlo (that
 loop without that op, as a control) and roughness.hlo (faster without YNNPACK's reductions). It installs jax releases.
 """
 
@@ -14,6 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
+MODULES = Path(__file__).with_name("regressions")
 ENDS = ("--good_jax=0.10.0", "--bad_jax=0.11.1")
 FLAG = "--xla_cpu_experimental_ynn_fusion_type=-reduce"
 
@@ -26,8 +27,8 @@ def xla_bench(*words):
     return json.loads(output), time.monotonic() - started
 
 
-def running_sum(folder):
-    found, seconds = xla_bench("bisect", folder / "running_sum.hlo", *ENDS)
+def running_sum():
+    found, seconds = xla_bench("bisect", MODULES / "running_sum.hlo", *ENDS)
     row = found["comparison"]["comparisons"][0]
     op = row["ops"][0]
     right = found.get("first_bad") == "0.11.1" and "dynamic-update-slice" in [*op.get("contains", []), op["name"]]
@@ -38,13 +39,13 @@ def running_sum(folder):
     )
 
 
-def total_only(folder):
-    found, seconds = xla_bench("bisect", folder / "total_only.hlo", *ENDS, "--threshold=100%")
+def total_only():
+    found, seconds = xla_bench("bisect", MODULES / "total_only.hlo", *ENDS, "--threshold=100%")
     return found["status"] == "not_reproduced", seconds, found.get("message")
 
 
-def roughness(folder):
-    found, seconds = xla_bench("tune", folder / "roughness.hlo", "--jax=0.12.1")
+def roughness():
+    found, seconds = xla_bench("tune", MODULES / "roughness.hlo", "--jax=0.12.1")
     ratio = found["comparison"]["comparisons"][0]["ratio"] if "comparison" in found else 1
     return FLAG in found["best_flags"], seconds, f"{' '.join(found['best_flags'])}: {ratio:.2f} of the default's time"
 
@@ -52,12 +53,11 @@ def roughness(folder):
 def main():
     cases = {case.__name__: case for case in (running_sum, total_only, roughness)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path)
     parser.add_argument("--only", nargs="+", choices=cases, default=list(cases))
     args = parser.parse_args()
     all_right = True
     for name in args.only:
-        right, seconds, answer = cases[name](args.folder)
+        right, seconds, answer = cases[name]()
         print(f"{name}: {'right' if right else 'WRONG'} in {seconds:.0f} s: {answer}", flush=True)
         all_right &= right
     return 0 if all_right else 1

@@ -1,6 +1,7 @@
 """A suite's own costs: idle devices, planning, and saving. Run it as: python -m benchmarks.suite_scheduling
 
 The devices are simulated: a job sleeps for its time. The scheduler, its threads and its locks are the real ones.
+The scheduler knows each job's time to within 20%, as it does from an earlier run of the same suite.
 """
 
 import json
