@@ -124,3 +124,23 @@ def test_the_size_limit_holds_after_unzipping(tmp_path):
     (tmp_path / "bomb.gz").write_bytes(gzip.compress(bytes(1_000_000)))
     with pytest.raises(InputError, match=r"once unzipped, is larger than the limit of 10\.0 kB"):
         read_input(tmp_path / "bomb.gz", 10_000)
+
+
+def pasted(name, callee=None):
+    op = f"call(%p), to_apply=%{callee}" if callee else "exponential(%p)"
+    return f"%{name} (p: f32[2]) -> f32[2] {{\n  %p = f32[2] parameter(0)\n  ROOT %r = f32[2] {op}\n}}\n"
+
+
+def test_each_pasted_computation_that_no_other_calls_is_a_module_with_its_callees_first():
+    text = f"Slow:\n{pasted('a', 'inner')}and then\n{pasted('inner')}\n{pasted('b')}{pasted('c', 'inner')}Why?\n"
+    a, b, c = programs_in(text.encode(), "file", "m")
+    assert [each.name for each in (a, b, c)] == ["m.a", "m.b", "m.c"]
+    assert a.data.decode() == f"HloModule a\n{pasted('inner')}{pasted('a', 'inner')}"
+    assert b.data.decode() == f"HloModule b\n{pasted('b')}"
+    lines = c.data.decode().splitlines()
+    assert text.splitlines()[c.first_line - 1 + len(lines) - 2] == lines[-2] and "%b " not in c.data.decode()
+
+
+def test_a_module_without_its_header_gets_one_if_xla_needs_it():
+    (program,) = programs_in(f"{pasted('inner')}ENTRY {pasted('main', 'inner')}".encode(), "file", "m")
+    assert program.data.startswith(b"HloModule module\n%inner") and program.first_line == 0

@@ -49,6 +49,8 @@ def share_inputs(
     if portable and described and not described.optimized:
         message = f"{head.id}: both sides were given the module as StableHLO, which old and new releases read alike."
         notices.append(Notice(code="portable_form", message=message))
+        # In that form they have values, so neither side can tell any more.
+        notices += [each for each in described.warnings if each.code == "elided_constants"]
     if described and head_described and _signature(described) != _signature(head_described):
         why = "the modules take or give different shapes, so their outputs were not compared."
         notices += [Notice(code="outputs_unchecked", message=f"{head.id}: {why}")] if check_outputs else []

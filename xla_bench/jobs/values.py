@@ -221,6 +221,25 @@ def _positions(value: object) -> tuple[int, ...]:
     return positions
 
 
+def _dims(value: object) -> str:
+    """As text, which can also label a matrix cell."""
+    if not isinstance(value, Mapping):
+        pairs = [part.partition("=") for part in word(value).split(",")]
+        if not all(equals and name.strip().isidentifier() for name, equals, _ in pairs):
+            raise ValueError(f'{shown(value)} is not a list of sizes such as "batch=8,length=512".')
+        value = {name.strip(): _as_integer(size) for name, _, size in pairs}
+    if not value or not all(str(name).isidentifier() for name in value):
+        raise ValueError("it must give the size of one named dimension or more.")
+    return ",".join(f"{name}={integer(1)(size)}" for name, size in sorted(value.items()))
+
+
+def _platforms(value: object) -> str:
+    names = [name.strip().lower() for item in words(value) for name in item.split(",")]
+    if not names or not all(map(str.isidentifier, names)) or len(set(names)) < len(names):
+        raise ValueError('it must be a list such as "cpu,cuda", with no platform twice.')
+    return ",".join(names)
+
+
 def _python(value: object) -> str:
     if re.fullmatch(r"[\d.]+", python := word(value)) and not is_python_version(python):
         raise ValueError(f'{python!r} is not a Python version such as "3.12", or the path of an interpreter.')
@@ -290,6 +309,15 @@ VARIABLES = ValueType(
 )
 POSITIONS = ValueType(
     "I,J", _positions, lambda text: list(map(_as_integer, text.split(","))), lambda value: [",".join(map(str, value))]
+)
+DIMS = ValueType(
+    "NAME=N,...",
+    _dims,
+    to_flags=lambda dims: [_dims(dims)],
+    to_field=lambda text: {name: int(size) for name, size in (part.split("=") for part in text.split(","))},
+)
+PLATFORMS = ValueType(
+    "A,B", _platforms, to_flags=lambda names: [",".join(names)], to_field=lambda text: tuple(text.split(","))
 )
 MODULES = ValueType("MODULE", words, to_flags=list, is_path=lambda name, _: name.endswith(".py"), accumulates=True)
 PROGRAM = ValueType("PATH", word, to_field=_program, is_path=_is_path)

@@ -13,16 +13,16 @@ from xla_bench.programs.program import Program
 from xla_bench.programs.text import find_modules
 from xla_bench.system.errors import InputError
 from xla_bench.system.files import decode_text, read_input, read_stream
+from xla_bench.worker.exported import MLIR_BYTECODE, read_exported
 
 STANDARD_INPUT = "-"
 
-_MLIR_BYTECODE = b"ML\xefR"
 _TEXT_PROTO = re.compile(
     r"\A(\s*#.*\n)*\s*(hlo(_module)?\s*:?\s*[{<]\s*(#.*\s*)*(hlo_module\b|name\s*:)|name\s*:\s*\")"
 )
 _CONTROL_CHARACTER = re.compile("[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _SIGNATURE = re.compile(rb"entry_computation_layout=\S.*?\)->|func\.func (?:public )?@main\(.*")
-_WHAT_RUNS = "Give HLO text, an HLO proto or snapshot, StableHLO, or a folder that --xla_dump_to filled."
+_WHAT_RUNS = "Give HLO text, an HLO proto or snapshot, StableHLO, a jax export, or a folder that --xla_dump_to filled."
 
 
 def load_programs(paths: Sequence[str | Path]) -> list[Program]:
@@ -32,8 +32,10 @@ def load_programs(paths: Sequence[str | Path]) -> list[Program]:
 
 def programs_in(data: bytes, origin: str, name: str | None) -> list[Program]:
     """`name` is the file's. Without one, a module goes by its own."""
-    if data.startswith(_MLIR_BYTECODE):
+    if data.startswith(MLIR_BYTECODE):
         return [Program(name or "module", "stablehlo_bytecode", data, origin)]
+    if exported := read_exported(data):
+        return [Program(name or exported.name, "jax_export", data, origin)]
     head = decode_text(data[:4096])
     is_binary = bool(_CONTROL_CHARACTER.search(head))
     if is_binary or _TEXT_PROTO.match(head):
@@ -103,6 +105,8 @@ def _not_a_module(data: bytes, origin: str, is_binary: bool) -> InputError:
         return InputError(f"{origin} is empty.", _WHAT_RUNS)
     if is_binary and (b"/host:" in data or b"/device:" in data):
         return InputError(f"{origin} is a profile, not a module.", f"Read it with: xla-bench analyze {origin}")
+    if is_binary and MLIR_BYTECODE + b"\rStableHLO" in data:
+        return InputError(f"{origin} is a damaged jax export, or wraps one.", "Save just the bytes of its serialize().")
     if start.startswith((b"<!doctype html", b"<html")):
         return InputError(f"{origin} is a web page, not a module.", "Download the raw file.")
     if start.startswith((b"pk\x03\x04", b"\xfd7zxz", b"\x28\xb5\x2f\xfd", b"bzh")) or data[257:262] == b"ustar":

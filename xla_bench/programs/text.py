@@ -5,6 +5,8 @@ import itertools
 import re
 from collections.abc import Iterator
 
+from xla_bench.programs.computations import modules_of
+
 _SEPARATOR = re.compile(r"\s*(//\s*-{5,}\s*$|```|~~~)")
 _LOG_PREFIX = re.compile(
     r"(?:\d{4}-\d\d-\d\dT[\d:.]+Z )?"  # GitHub Actions
@@ -18,7 +20,7 @@ _HLO_COMPUTATION = re.compile(r"\s*(ENTRY\s+)?%?[\w.\-]+\s*(\(.*\)\s*->.*)?\{\s*
 _HLO_INSTRUCTION = re.compile(r"(?:^|\{)\s*(?:ROOT\s+)?%?[\w.\-]+\s*=\s*(?:\(|[a-z]\w*\[|[a-z][\w-]*\()")
 _MLIR_START = re.compile(r'\s*(module\b[^{]*\{|func\.func\b|"builtin\.module"|"func\.func"|sdy\.mesh @|[#!]\w+ = )')
 _MLIR_CODE = re.compile(r'\s*(func\.func\b.*@|"func\.func"|module\b.*func\.func)')
-_MLIR_END = re.compile(r"\s*(\}|#\w+ = |#-\}|%|(func\.)?return\b|func\.func\b|module\b.*\{)")
+_MLIR_END = re.compile(r"\s*(\}|#\w+ = |\{-#|#-\}|%|(func\.)?return\b|func\.func\b|module\b.*\{)")
 _MLIR_NAME = re.compile(r"\s*module @([\w.$-]+)")
 _STRING_COMMENT_OR_BRACE = re.compile(r'"(?:[^"\\]|\\.)*"|//.*|[{}]')
 # Whatever marks a line stands near its start, and a constant can make a line megabytes long.
@@ -34,8 +36,8 @@ class ModuleText:
 
 
 def find_modules(text: str) -> list[ModuleText]:
-    modules = (_find_in(lines, start) for start, lines in _sections(_without_log_marks(text.split("\n"))))
-    return [module for module in modules if module]
+    sections = _sections(_without_log_marks(text.split("\n")))
+    return [module for start, lines in sections for module in _find_in(lines, start)]
 
 
 def _without_log_marks(lines: list[str]) -> list[str]:
@@ -66,13 +68,13 @@ def _header_in(line: str) -> re.Match[str] | None:
     return _HLO_HEADER.search(line[:_HEAD]) if "HloModule" in line[:_HEAD] and not _COMMENT.match(line) else None
 
 
-def _find_in(lines: list[str], offset: int) -> ModuleText | None:
+def _find_in(lines: list[str], offset: int) -> list[ModuleText]:
     heads = ["" if _COMMENT.match(line) else line[:_HEAD] for line in lines]
     if any(map(_MLIR_CODE.match, heads)):
         start = next(at for at, head in enumerate(heads) if _MLIR_START.match(head))
         end = max(at for at, head in enumerate(heads) if at == start or _MLIR_END.match(head))
         name = next(filter(None, map(_MLIR_NAME.match, heads)), None)
-        return ModuleText("stablehlo", name and name.group(1), _joined(lines[start : end + 1]), offset + start + 1)
+        return [ModuleText("stablehlo", name and name.group(1), _joined(lines[start : end + 1]), offset + start + 1)]
     instructions = [at for at, head in enumerate(heads) if _HLO_INSTRUCTION.search(head)]
     openings = [at for at, line in enumerate(lines) if "{" in line and _HLO_COMPUTATION.match(_ends_of(line))]
     header = _header_in(lines[0])
@@ -82,9 +84,23 @@ def _find_in(lines: list[str], offset: int) -> ModuleText | None:
     elif instructions and openings and openings[0] <= instructions[-1]:
         start = max((at for at in openings if at <= instructions[0]), default=openings[0])
     else:
-        return None
+        return []
     end = _end_of_hlo(lines, openings, instructions)
-    return ModuleText("hlo", header and header.group(1), _joined(lines[start:end]), offset + start + 1)
+    if not header and not any(head.lstrip().startswith("ENTRY") for head in heads[start:end]):
+        pasted = modules_of(lines, _computations(lines, [at for at in openings if start <= at < end], end))
+        return [ModuleText("hlo", name, _joined(module), offset + at + 1) for name, module, at in pasted]
+    # Without a header, XLA would take a computation with a signature for an instruction.
+    added = [] if header or "ENTRY" in lines[start] or "->" not in lines[start] else ["HloModule module"]
+    text = _joined([*added, *lines[start:end]])
+    return [ModuleText("hlo", header and header.group(1), text, offset + start + 1 - len(added))]
+
+
+def _computations(lines: list[str], openings: list[int], end: int) -> list[range]:
+    """Each reaches to the next, less any prose after its last brace."""
+    return [
+        range(start, max((at + 1 for at in range(start, stop) if lines[at].lstrip().startswith("}")), default=stop))
+        for start, stop in itertools.pairwise([*openings, end])
+    ]
 
 
 def _ends_of(line: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -55,14 +55,16 @@ def generate(
     return (on_devices(position, split) for position, split in enumerate(splits)), warnings
 
 
-def from_file(path: str, label: str, splits: list[Split], needed: Topology) -> Iterator[list[np.ndarray]]:
-    inputs = Inputs(path, label, sum(not split.whole.is_token for split in splits))
+def from_file(
+    path: str, label: str, kept: Sequence[bool], splits: list[Split], needed: Topology
+) -> Iterator[list[np.ndarray]]:
+    inputs = Inputs(path, label, sum(not split.whole.is_token for split in splits), kept)
     number = 0
     for split in splits:
         if split.whole.is_token:
             yield [np.zeros(host_shape(split.whole), bool)] * needed.devices
         else:
-            yield _spread(inputs.read(number, split.whole), f"arr_{number} in {label}", split, needed)
+            yield _spread(inputs.read(number, split.whole), inputs.describe(number), split, needed)
             number += 1
 
 

@@ -22,6 +22,7 @@ _RUNS_ON = {"cpu": "a CPU", "cuda": "a GPU", "rocm": "a GPU", "tpu": "a TPU"}
 _ADDED_BY_JAX = re.compile(r"lapack_|(cu|hip)(solver|sparse)_|tpu_custom_call")
 _PYTHON_CALLBACK = re.compile(r"xla_\w*python_\w+_callback")
 _FOR_DYNAMIC_SHAPES = re.compile("PadToStatic|SliceToDynamic")  # calls that XLA itself inserts
+_HLO_ONLY_OP = re.compile(r"failed to legalize operation 'mhlo\.(?:xla\.)?(\w+)'")
 _MISSING_TARGET = re.compile(
     r"No (?:registered implementation for \w+ custom call to|FFI handler registered for) (\S+)"
     r"|No registered implementation for custom call to (\S+)|Custom call target (\S+) is not implemented"
@@ -69,6 +70,11 @@ def explain(reason: str, origin: str, backend: str) -> Failure:
         return Failure("unsupported", cause, "Use a newer one: --jax=latest")
     if missing:
         return missing_targets([next(filter(None, missing.groups()))], origin, backend)
+    if hlo_only := _HLO_ONLY_OP.search(reason):
+        op = hlo_only.group(1).replace("_", "-")
+        cause = f"{origin} has the op {op}, which StableHLO lacks, and jaxlib passes only StableHLO on to {backend}."
+        remedy = "Give the StableHLO, from jax.jit(f).lower(*args).as_text(), or use --engine=hlo_runner."
+        return Failure("unsupported", cause, remedy)
     kind = "unsupported" if "UNIMPLEMENTED" in reason else "memory" if "RESOURCE_EXHAUSTED" in reason else "error"
     remedy = "Fix the module, or try another backend or jax release: --backend, --jax"
     return Failure(kind, f"XLA cannot compile {origin} for {backend}: {reason}", remedy)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from xla_bench.hlo.text import Module, read_module
 
-from . import checks, rewriting, stablehlo, topology, xla
+from . import checks, equivalents, rewriting, stablehlo, topology, xla
 from .failure import Failure, Notice, xla_reason
 from .reading import ParsedModule, with_constants
 from .topology import Topology
@@ -59,9 +59,15 @@ def compile_source(source: ParsedModule, needed: Topology, replay: bool, backend
         parsed, mlir = xla.hlo_from_text(str(rewriting.without_feeds(with_constants(parsed), _SINK))), None
         message = "infeed was given ones and outfeed was discarded: the time leaves out their transfers."
         warnings.append(Notice(code="feeds_replaced", message=message))
-    if _has_custom_fusions(structure) and not replay:
+    rewritten = mlir is None and not replay and equivalents.needs_equivalents(structure, backend)
+    if rewritten:
+        parsed = xla.hlo_from_text(str(equivalents.with_equivalents(with_constants(parsed))))
+        if equivalents.has_stand_ins(structure):
+            compiler = _restoring_stand_ins(compiler, structure.name, backend)
+    if not replay and (_has_custom_fusions(structure) or (rewritten and structure.has("fusion", "bitcast"))):
+        lost = "fusions and inner layouts" if rewritten else "custom fusions' backend configs"
         message = (
-            "the module was optimized again, which drops its custom fusions' backend configs. "
+            f"the module was optimized again, which drops its {lost}. "
             "If it needs no more passes, use --run_xla_backend_only."
         )
         warnings.append(Notice(code="reoptimized", message=message))
@@ -89,6 +95,21 @@ def compile_source(source: ParsedModule, needed: Topology, replay: bool, backend
 
 def _has_custom_fusions(module: Module) -> bool:
     return any(fusion.attributes.get("kind") == "kCustom" for fusion in module.instructions("fusion"))
+
+
+def _restoring_stand_ins(compiler: Compiler, name: str, backend: str) -> Compiler:
+    def restore(proto: bytes) -> bytes | None:
+        module = xla.hlo_from_proto(proto)
+        if module.name != name:
+            return None
+        text = equivalents.without_stand_ins(xla.print_hlo(module, large_constants=True))
+        return xla.hlo_to_proto(xla.hlo_from_text(text))
+
+    def compile(mlir: bytes, options: xla.CompileOptions) -> xla.Executable:
+        with xla.replacing_module(backend, False, restore):
+            return compiler(mlir, options)
+
+    return compile
 
 
 def _timed(compiler: Compiler, mlir: xla.MlirModule, options: xla.CompileOptions) -> tuple[xla.Executable, float]:

@@ -44,7 +44,8 @@ class Exchange:
             cause = f"{self._source.origin} takes a token, which hlo_runner_main's snapshots cannot hold."
             raise Failure("unsupported", cause, "Use --engine=embedded, or random inputs.")
         Path(folder, "module.pb").write_bytes(xla.hlo_to_proto(self._source.parsed))
-        for split, pieces in zip(splits, arguments.from_file(path, label, splits, self._needed), strict=True):
+        values = arguments.from_file(path, label, self._source.kept_arguments, splits, self._needed)
+        for split, pieces in zip(splits, values, strict=True):
             for device, piece in enumerate(pieces):
                 with Path(folder, f"device_{device}.bin").open("ab") as file:
                     file.write(pack(piece, split.piece.element).data)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import zipfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,8 @@ _DAMAGE = (ValueError, EOFError, zipfile.BadZipFile, zlib.error)
 class Inputs:
     """Reads one array at a time, so that the file need not fit in memory."""
 
-    def __init__(self, path: str, label: str, count: int) -> None:
+    def __init__(self, path: str, label: str, count: int, kept: Sequence[bool] = ()) -> None:
+        """If the module takes only the `kept` ones of a function's arguments, the file may hold those or all."""
         self.label = label
         try:
             if not zipfile.is_zipfile(path):
@@ -31,19 +32,27 @@ class Inputs:
         except _DAMAGE as error:
             raise Failure("input", f"{label} is not a whole .npz file: {error}.", _HOW_TO_SAVE) from None
         names = self._archive.files
-        if len(names) != count:
-            raise Failure("input", f"{label} holds {len(names)} arrays, but the module takes {count}.", _HOW_TO_SAVE)
-        if set(names) != {f"arr_{number}" for number in range(count)}:
+        taken = kept if kept and len(names) == len(kept) else [True] * count
+        self._names = [f"arr_{number}" for number, is_taken in enumerate(taken) if is_taken]
+        if len(names) != len(taken):
+            takes = f"{count} of its function's {len(kept)}" if len(kept) > count else count
+            raise Failure("input", f"{label} holds {len(names)} arrays, but the module takes {takes}.", _HOW_TO_SAVE)
+        if set(names) != {f"arr_{number}" for number in range(len(taken))}:
             raise Failure(
                 "input", f"{label} names its arrays {listed(names)}, so their order is unknown.", _HOW_TO_SAVE
             )
 
-    def read(self, number: int, leaf: Leaf) -> np.ndarray:
-        name, dtype = f"arr_{number}", dtype_of(leaf)
+    def describe(self, number: int) -> str:
+        return f"{self._names[number]} in {self.label}"
+
+    def as_saved(self, number: int) -> np.ndarray:
         try:
-            value: np.ndarray = self._archive[name]
+            return np.asarray(self._archive[self._names[number]])
         except _DAMAGE as error:
-            raise Failure("input", f"{name} in {self.label} cannot be read: {error}.", _HOW_TO_SAVE) from None
+            raise Failure("input", f"{self.describe(number)} cannot be read: {error}.", _HOW_TO_SAVE) from None
+
+    def read(self, number: int, leaf: Leaf) -> np.ndarray:
+        value, dtype = self.as_saved(number), dtype_of(leaf)
         if value.dtype == dtype:
             return value
         # numpy saves bf16, fp8 and int4 as raw bytes.
@@ -56,7 +65,7 @@ class Inputs:
                 return converted
         raise Failure(
             "input",
-            f"{name} in {self.label} holds {value.dtype} values that do not fit the module's {leaf}.",
+            f"{self.describe(number)} holds {value.dtype} values that do not fit the module's {leaf}.",
             f"Save it as {dtype}.",
         )
 

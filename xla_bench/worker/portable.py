@@ -11,8 +11,8 @@ _STABLEHLO_VERSIONS = ("1.0.0", "1.5.0", "1.8.0", "1.10.0")
 
 
 def portable_form(source: ParsedModule, needed: Topology) -> tuple[bytes, str]:
-    """The data and its format."""
-    mlir = stablehlo.from_hlo(source.parsed, source.structure) if source.mlir is None else source.mlir
+    """The data and its format. An export keeps all its platforms, since each reader may have another backend."""
+    mlir = stablehlo.from_hlo(source.parsed, source.structure) if source.general is None else source.general
     stablehlo.declare_counts(mlir, needed.replicas, needed.partitions)
     for version in _STABLEHLO_VERSIONS:
         try:

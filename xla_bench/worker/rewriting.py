@@ -13,7 +13,7 @@ FEED_OPCODES = ("infeed", "outfeed")
 _STUB_KEEPS = ("replica_count", "num_partitions")
 
 
-class _Builder:
+class Builder:
     """Appends instructions under names that no module uses."""
 
     def __init__(self, numbers: Iterator[int]) -> None:
@@ -56,7 +56,7 @@ def without_feeds(module: Module, sink: str) -> Module:
     numbers = itertools.count()
     computations = {}
     for name, computation in module.computations.items():
-        builder = _Builder(numbers)
+        builder = Builder(numbers)
         for each in computation.instructions.values():
             if each.opcode == "infeed":
                 data_shape = tuple_elements(each.shape)[0]
@@ -78,7 +78,7 @@ def without_feeds(module: Module, sink: str) -> Module:
 
 def with_flat_signature(module: Module) -> Module:
     """jaxlib passes no tuples in, and takes one array or one flat tuple out."""
-    builder = _Builder(itertools.count(1 << 20))
+    builder = Builder(itertools.count(1 << 20))
     entry = module.entry
     first_position = [0, *itertools.accumulate(len(parameter.leaves) for parameter in entry.parameters)]
     for each in entry.instructions.values():
@@ -102,7 +102,7 @@ def with_flat_signature(module: Module) -> Module:
 
 def stub_for(module: Module) -> Module:
     """A module with the same flat signature and next to no work."""
-    builder = _Builder(itertools.count())
+    builder = Builder(itertools.count())
     for number, leaf in enumerate(module.arguments):
         builder.add(leaf.text, "parameter", str(number))
     root = _return(builder, module.outputs, [builder.filled(leaf) for leaf in module.outputs])
@@ -111,7 +111,7 @@ def stub_for(module: Module) -> Module:
     return Module(module.name, {**header, **_flat_header(module)}, "", {entry.name: entry}, entry.name)
 
 
-def _return(builder: _Builder, leaves: tuple[Leaf, ...] | list[Leaf], values: list[str]) -> str:
+def _return(builder: Builder, leaves: tuple[Leaf, ...] | list[Leaf], values: list[str]) -> str:
     root = values[0] if len(values) == 1 else builder.add(_flat_shape(leaves), "tuple", ", ".join(values))
     return root.lstrip("%")
 
@@ -137,7 +137,7 @@ def _flat_header(module: Module) -> dict[str, str]:
 
 def relayout_to(leaf: Leaf) -> Module:
     """Gives a static, row-major array the layout of `leaf`, and its dynamic dimensions at their bounds."""
-    builder = _Builder(itertools.count())
+    builder = Builder(itertools.count())
     dims = [str(size) for size in leaf.dims]
     static = f"{leaf.element}[{','.join(dims)}]"
     value = builder.add(static, "parameter", "0")

@@ -22,7 +22,7 @@ from .model_inputs import call_model, model_inputs
 from .placement import Split, splits_of
 from .portable import portable_form
 from .ranks import RankGroup
-from .reading import read_source, with_constants
+from .reading import Source, for_backend, read_source, with_constants
 from .topology import Topology
 from .warnings import module_warnings, output_warnings
 
@@ -33,22 +33,15 @@ class Session:
     def __init__(self, report: Callable[[str], None]) -> None:
         self._report = report
 
-    def read(
-        self,
-        path: str,
-        format: str,
-        origin: str,
-        first_line: int,
-        replicas: int | None,
-        partitions: int | None,
-        replay: bool | None,
-    ) -> dict[str, Any]:
+    def read(self, replicas: int | None, partitions: int | None, replay: bool | None, **file: Any) -> dict[str, Any]:
+        """`file` has the fields of a Source."""
         self._report("parsing")
-        self._source = source = read_source(path, format, origin, first_line)
+        self._file = Source(**file)
+        self._source = source = read_source(self._file)
         module = source.structure
         declared = Topology(1, 1) if source.mlir is None else Topology(*stablehlo.declared_counts(source.mlir))
         inferred = topology.needed_by(module, declared, xla.partitioned_shardings(source.parsed))
-        self._needed = topology.chosen(inferred, replicas, partitions, origin)
+        self._needed = topology.chosen(inferred, replicas, partitions, source.origin)
         self._replay = compiling.is_optimized(module) if replay is None else replay
         return {
             "name": module.name,
@@ -70,6 +63,7 @@ class Session:
             self._backend = describe_backend(target, self._needed)
         else:
             self._backend = start_backend(backend, self._needed, self._group, self._source.origin)
+        self._source, warnings = for_backend(self._source, self._file, self._backend.name)
         if self._source.structure.has("custom-call"):
             xla.load_builtin_custom_calls()
         import_modules(imports)
@@ -78,7 +72,15 @@ class Session:
             "device_kind": self._backend.devices[0].device_kind,
             "versions": xla.versions(self._backend.client),
             "fallback_reason": self._backend.fallback_reason,
+            "warnings": warnings,
         }
+
+    def prepare_for_runner(self, backend: str, path: str) -> list[Notice]:
+        """In place of `start`. Writes the module as StableHLO text, unless hlo_runner_main can take the file itself."""
+        self._source, warnings = for_backend(self._source, self._file, backend)
+        if self._source.mlir is not None and not self._source.is_as_written:
+            Path(path).write_text(self._source.mlir.operation.get_asm(enable_debug_info=True), "utf-8")
+        return warnings
 
     def compile(self, host_bytes: int | None, hlo_path: str, proto_path: str) -> dict[str, Any]:
         """`host_bytes` is the memory that is free, or None if the module will not be run."""
@@ -201,7 +203,7 @@ class Session:
         mode, seed, path, label = self._argument_source
         splits = self._splits("arguments")
         if path:
-            return arguments.from_file(path, label, splits, self._needed), []
+            return arguments.from_file(path, label, self._source.kept_arguments, splits, self._needed), []
         return arguments.generate(self._source.structure, splits, self._needed, mode, seed)
 
     def _splits(self, which: str) -> list[Split]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Iterable
 from typing import Any
 
 from xla_bench.hlo.shapes import Leaf
@@ -31,8 +32,8 @@ def from_hlo(parsed: xla.HloModule, structure: Module) -> xla.MlirModule:
                 for_arguments[position]["jax.buffer_donor"] = ir.BoolAttr.get(True)
             else:
                 for_arguments[position]["tf.aliasing_output"] = _integer(output)
-        _add_attributes(_main(module), "arg_attrs", for_arguments)
-        _add_attributes(_main(module), "res_attrs", [_placement(leaf) for leaf in structure.outputs])
+        _add_attributes(main(module), "arg_attrs", for_arguments)
+        _add_attributes(main(module), "res_attrs", [_placement(leaf) for leaf in structure.outputs])
     return module
 
 
@@ -44,10 +45,10 @@ def to_bytes(module: xla.MlirModule) -> bytes:
 
 def name_main(module: xla.MlirModule, origin: str) -> None:
     """XLA runs the function named main. A module with one public function needs no such name."""
-    functions = _functions(module)
-    if "main" in functions:
+    by_name = functions(module)
+    if "main" in by_name:
         return
-    public = [each for each in functions.values() if "private" not in str(_get(each.attributes, "sym_visibility"))]
+    public = [each for each in by_name.values() if "private" not in str(_get(each.attributes, "sym_visibility"))]
     if len(public) != 1:
         raise Failure("input", f"{origin} has no function named main.", "Give that name to the function to run.")
     public[0].attributes["sym_name"] = ir.StringAttr.get("main", module.context)
@@ -73,15 +74,57 @@ def free_shardings(module: xla.MlirModule, key: str, count: int) -> list[bool]:
     """As in jax, the partitioner chooses wherever no sharding is given. `key` is arg_attrs or res_attrs."""
     return [
         all("?" in str(each[name]) for name in _SHARDING_ATTRIBUTES if name in each)
-        for each in _attribute_lists(_main(module), key, count)
+        for each in attribute_lists(main(module), key, count)
     ]
+
+
+def copy_of(module: xla.MlirModule) -> xla.MlirModule:
+    return ir.Module.parse(to_bytes(module), module.context)
+
+
+def operations(parent: Any, name: str) -> list[Any]:
+    """Those with this name, at any depth."""
+    found = []
+
+    def visit(op: Any) -> Any:
+        if op.name == name:
+            found.append(op)
+        return ir.WalkResult.ADVANCE
+
+    parent.walk(visit)
+    return found
+
+
+def body_of(function: Any) -> Any:
+    return function.regions[0].blocks[0]
+
+
+def update_signature(function: Any) -> None:
+    """After its body's arguments or results have changed."""
+    body = body_of(function)
+    inputs, results = ([each.type for each in values] for values in (body.arguments, [*body.operations][-1].operands))
+    function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(inputs, results))
+
+
+def read_note(module: xla.MlirModule, name: str) -> list[str]:
+    note = _get(module.operation.attributes, f"xla_bench.{name}")
+    return [] if note is None else ir.StringAttr(note).value.split()
+
+
+def write_note(module: xla.MlirModule, name: str, words: Iterable[object]) -> None:
+    """Keeps what only the file around a module says, so that it lasts when the module is written again."""
+    module.operation.attributes[f"xla_bench.{name}"] = ir.StringAttr.get(" ".join(map(str, words)), module.context)
+
+
+def uses_global_constants(module: xla.MlirModule) -> bool:
+    """Whether any function takes a platform index or the size of a symbolic dimension."""
+    return any("jax.global_constant" in str(_get(each.attributes, "arg_attrs")) for each in functions(module).values())
 
 
 def _keep_dot_algorithms(parent: Any) -> None:
     """The conversion puts a plain product's algorithm on a `dot`, and only a `dot_general` can have one."""
-    for op in [each.operation for region in parent.regions for block in region.blocks for each in block.operations]:
-        if op.name != "stablehlo.dot" or "algorithm" not in op.attributes:
-            _keep_dot_algorithms(op)
+    for op in operations(parent, "stablehlo.dot"):
+        if "algorithm" not in op.attributes:
             continue
         attributes = _by_name(op.attributes)
         last = ir.RankedTensorType(op.operands[0].type).rank - 1
@@ -100,13 +143,13 @@ def _keep_dot_algorithms(parent: Any) -> None:
         op.erase()
 
 
-def _functions(module: xla.MlirModule) -> dict[str, Any]:
-    functions = (each.operation for each in module.body.operations if each.operation.name == "func.func")
-    return {ir.StringAttr(function.attributes["sym_name"]).value: function for function in functions}
+def functions(module: xla.MlirModule) -> dict[str, Any]:
+    found = (each.operation for each in module.body.operations if each.operation.name == "func.func")
+    return {ir.StringAttr(function.attributes["sym_name"]).value: function for function in found}
 
 
-def _main(module: xla.MlirModule) -> Any:
-    return _functions(module)["main"]
+def main(module: xla.MlirModule) -> Any:
+    return functions(module)["main"]
 
 
 def _get(attributes: Any, name: str) -> Any:
@@ -130,7 +173,7 @@ def _placement(leaf: Leaf) -> dict[str, Any]:
     return placement
 
 
-def _attribute_lists(function: Any, key: str, count: int) -> list[dict[str, Any]]:
+def attribute_lists(function: Any, key: str, count: int) -> list[dict[str, Any]]:
     if key not in function.attributes:
         return [{} for _ in range(count)]
     return [_by_name(ir.DictAttr(each)) for each in ir.ArrayAttr(function.attributes[key])]
@@ -138,5 +181,5 @@ def _attribute_lists(function: Any, key: str, count: int) -> list[dict[str, Any]
 
 def _add_attributes(function: Any, key: str, additions: list[dict[str, Any]]) -> None:
     if any(additions):
-        pairs = zip(_attribute_lists(function, key, len(additions)), additions, strict=True)
+        pairs = zip(attribute_lists(function, key, len(additions)), additions, strict=True)
         function.attributes[key] = ir.ArrayAttr.get([ir.DictAttr.get({**old, **new}) for old, new in pairs])

@@ -61,6 +61,16 @@ def make_value(leaf: Leaf, position: int, uses: Uses, mode: str, seed: int, devi
     return _repeated(block.astype(dtype), shape)
 
 
+def stand_in_constant(leaf: Leaf, seed: int) -> np.ndarray:
+    """For one whose values are lost. They differ, or XLA would fold it away, and they are safe to index with."""
+    generator = np.random.default_rng(seed)
+    if leaf.element[0] in "psu":
+        block = generator.integers(0, 2, min(leaf.size, _BLOCK), dtype=np.uint8)
+    else:
+        block = _floats(generator, leaf, positive=len(leaf.dims) < 2, normal=False)  # a vector may be a variance
+    return _repeated(block.astype(dtype_of(leaf)), leaf.dims)
+
+
 def _integer_range(leaf: Leaf, position: int, uses: Uses) -> tuple[int, int]:
     signed = leaf.element.startswith("s")
     highest = (1 << (leaf.bits - signed)) - 1

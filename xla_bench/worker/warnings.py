@@ -16,11 +16,13 @@ _CHUNK = 1 << 22
 
 
 def module_warnings(source: ParsedModule, needed: Topology) -> list[Notice]:
-    warnings = []
-    if source.elided_constants:
+    warnings = list(source.warnings)
+    if elided := listed(list(source.elided_constants)):
         message = (
-            f"the dump left out the values of {listed(list(source.elided_constants))}, so XLA used arbitrary ones. "
+            f"the dump left out the values of {elided}, so XLA used arbitrary ones. "
             "Dump with --xla_dump_large_constants=true, or --xla_dump_hlo_as_proto."
+            if source.mlir is None
+            else f"the module leaves out the values of {elided}, so random ones were used. Save it with its constants."
         )
         warnings.append(Notice(code="elided_constants", message=message))
     if needed.devices == 1 and source.structure.has(*COLLECTIVES_AND_STARTS):

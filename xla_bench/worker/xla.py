@@ -11,7 +11,7 @@ import io
 import os
 import platform
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -187,6 +187,25 @@ def parse_mlir(source: str | bytes) -> MlirModule:
         except TypeError:
             source = _jax.mlir.deserialize_portable_artifact(source)
     return ir.Module.parse(source, context) if isinstance(source, str | bytes) else source
+
+
+def run_passes(module: MlirModule, passes: str) -> None:
+    manager = importlib.import_module("jaxlib.mlir.passmanager").PassManager
+    manager.parse(f"builtin.module({passes})", module.context).run(module.operation)
+
+
+def refine_shapes(mlir: bytes) -> bytes:
+    """Works out every shape from those of the arguments, and checks the shape assertions."""
+    try:
+        return bytes(_jax.mlir.refine_polymorphic_shapes(mlir, enable_shardy=True))
+    except TypeError:
+        return bytes(_jax.mlir.refine_polymorphic_shapes(mlir))
+
+
+def evaluate_shape(dims: Sequence[str], sizes: Mapping[str, int]) -> tuple[int, ...]:
+    """`dims` are jax's symbolic expressions, such as 2*b + 1."""
+    shape = importlib.import_module("jax.export").symbolic_shape(", ".join(dims))
+    return tuple(dim if isinstance(dim, int) else int(dim._evaluate(dict(sizes))) for dim in shape)
 
 
 def portable_mlir(mlir: bytes, version: str) -> bytes:

@@ -39,14 +39,13 @@ class Reader:
 def open_reader(job: Job, files: JobFiles, progress: Progress) -> Iterator[Reader]:
     # The job's XLA flags and launcher are the runner's: this jaxlib may not know the flags, and needs no device.
     plain = Runtime(backend="cpu", environment={"XLA_FLAGS": "", "JAX_PLATFORMS": "cpu"})
-    reading = Job(job.program, plain, timeout=job.timeout, backend_only=job.backend_only)
-    reading = dataclasses.replace(reading, num_replicas=job.num_replicas, num_partitions=job.num_partitions)
+    reading = dataclasses.replace(job, runtime=plain)
     with contextlib.ExitStack() as stack:
         try:
             session = stack.enter_context(open_session(reading, files, lambda _: progress("reading the module")))
             reader = Reader(session.description, session, None)
         except JobFailed as failure:
-            if failure.kind != ErrorKind.UNREADABLE:
+            if failure.kind != ErrorKind.UNREADABLE or job.program.format == "jax_export":
                 raise
             reader = Reader(_from_header(job), None, failure)
         yield reader

@@ -39,6 +39,7 @@ _INPUT_FORMATS = {
     "hlo_proto": "proto_binary",
     "stablehlo": "stablehlo",
     "stablehlo_bytecode": "stablehlo",
+    "jax_export": "stablehlo",
 }
 _WARM_UP_SHARE = 0.2  # of a launch's repeats, once a first launch has shown how many to ask for
 
@@ -71,6 +72,12 @@ class RunnerSession:
 
     def start(self) -> Setup:
         runtime = self.job.runtime
+        if reader := self._reader.session:
+            path = self._scratch / "module.mlir"
+            self.warnings += reader.link.call(
+                "prepare_for_runner", list[Notice], backend=runtime.backend, path=str(path)
+            )
+            self._module = path if path.exists() else self._module
         gpus = usable_devices(runtime)[: self.description.devices]
         kinds = {"cpu"} if runtime.backend == "cpu" else {gpu.name for gpu in gpus}
         return setup_of(
