@@ -19,6 +19,7 @@ from pathlib import Path
 
 from scipy import stats
 
+from xla_bench.engines.accelerators import ready_runtime
 from xla_bench.engines.embedded.session import open_session
 from xla_bench.jobs.job import Job, JobFiles, Runtime, Sampling
 from xla_bench.measure.sampling import take_samples, until_precise, until_warm
@@ -26,7 +27,8 @@ from xla_bench.programs.loading import load_programs
 from xla_bench.system.units import format_bytes, format_seconds
 
 ROOT = Path(__file__).resolve().parent.parent
-BARE = [sys.executable, str(ROOT / "benchmarks" / "bare_loop.py")]
+BARE_LOOP = ROOT / "benchmarks" / "bare_loop.py"
+BARE = [sys.executable, str(BARE_LOOP)]
 XLA_BENCH = [sys.executable, "-m", "xla_bench"]
 OWN_PEAK = """
 import re, sys
@@ -40,9 +42,9 @@ def paired_medians(module: Path, backend: str, folder: Path, budget: float) -> t
     """The median that xla-bench reports, and the bare loop's over the same time."""
     job = Job(load_programs([module])[0], Runtime(backend=backend), sampling=Sampling(time_budget=budget))
     environment = {**os.environ, "JAX_PLATFORMS": backend, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-    pipe = subprocess.PIPE
+    pipe, python = subprocess.PIPE, ready_runtime(job).python or sys.executable
     with (
-        subprocess.Popen([*BARE, module], stdin=pipe, stdout=pipe, text=True, env=environment) as bare,
+        subprocess.Popen([python, BARE_LOOP, module], stdin=pipe, stdout=pipe, text=True, env=environment) as bare,
         open_session(job, JobFiles.of(job, folder)) as session,
     ):
         bare_times: list[float] = []

@@ -1,11 +1,13 @@
 """`tools/xla-bench` and `tools/test`, on a machine that has only python3."""
 
+import hashlib
 import os
 import re
 import shutil
 import signal
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
@@ -158,6 +160,24 @@ subprocess.run([sys.executable, "-I", "-c", "import submitit, xla_bench; print('
     locks = environments(small_clone)[0] / "locks"
     (locks / "slurm.installed").rename(locks / "slurm.started")
     assert finish(start(small_clone / "tools/xla-bench", probe, env=with_uv))[0] == "False\nseen\n"
+
+
+def test_an_accelerators_extra_is_seen_only_by_the_interpreter_that_is_asked_for(small_clone, with_uv, tmp_path):
+    wheel = tmp_path / "libtpu-1-py3-none-any.whl"  # the real one is a gigabyte
+    with zipfile.ZipFile(wheel, "w") as archive:
+        archive.writestr("libtpu.py", "")
+        archive.writestr("libtpu-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: libtpu\nVersion: 1\n")
+        archive.writestr("libtpu-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        archive.writestr("libtpu-1.dist-info/RECORD", "")
+    pin = f"libtpu @ {wheel.as_uri()} --hash=sha256:{hashlib.sha256(wheel.read_bytes()).hexdigest()}\n"
+    (small_clone / "tools/locks/tpu.txt").write_text(pin)
+    probe = """
+import importlib.util, subprocess
+from xla_bench.installs import has_extra, require_extra
+subprocess.run([require_extra("tpu"), "-E", "-c", "import libtpu, uv"], check=True)
+print(has_extra("tpu"), importlib.util.find_spec("libtpu"))
+"""
+    assert finish(start(small_clone / "tools/xla-bench", probe, env=with_uv))[0] == "True None\n"
 
 
 @pytest.mark.parametrize(

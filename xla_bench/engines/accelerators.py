@@ -20,18 +20,17 @@ def ready_runtime(job: Job) -> Runtime:
     """The job's runtime as the worker must be started, once jax's plugin for it is there."""
     runtime, target = job.runtime, job.target
     if target and target.description:
-        _require_compiler(target.backend, target.name, runtime)
+        runtime = _with_compiler(target.backend, target.name, runtime)
         # The tuner would have to run kernels.
         flags = (*runtime.xla_flags, "--xla_gpu_autotune_level=0")
         return dataclasses.replace(runtime, xla_flags=flags)
     if target or not (devices := usable_devices(runtime)):
         return runtime
-    if _is_our_interpreter(runtime):
-        try:
-            require_extra(devices[0].backend)
-        except XlaBenchError:
-            if runtime.backend != "auto":
-                raise
+    try:
+        runtime = _with_extra(devices[0].backend, runtime)
+    except XlaBenchError:
+        if runtime.backend != "auto":
+            raise
     # jax would take three quarters of the GPU at once, and leave nothing for the other side of a comparison.
     defaults = {"XLA_PYTHON_CLIENT_PREALLOCATE": os.environ.get("XLA_PYTHON_CLIENT_PREALLOCATE", "false")}
     return dataclasses.replace(runtime, environment={**defaults, **runtime.environment})
@@ -63,14 +62,17 @@ def bytes_to_clear_cache(backend: str) -> int:
     return 2 * (max(last_level_cache_bytes() or 0, _LEAST_CPU_CACHE) if backend == "cpu" else _LARGEST_GPU_CACHE)
 
 
-def _require_compiler(backend: str, name: str, runtime: Runtime) -> None:
+def _with_compiler(backend: str, name: str, runtime: Runtime) -> Runtime:
     if backend == "rocm" and not runtime.launcher and not find_rocm():
         raise XlaBenchError(
             f"compiling for {name} needs ROCm installed, because jax's plugin links against its libraries.",
             "Install ROCm, or set ROCM_PATH to it. No GPU is needed.",
         )
-    if _is_our_interpreter(runtime):
-        require_extra("cuda-compile" if backend == "cuda" else backend)
+    return _with_extra("cuda-compile" if backend == "cuda" else backend, runtime)
+
+
+def _with_extra(name: str, runtime: Runtime) -> Runtime:
+    return dataclasses.replace(runtime, python=require_extra(name)) if _is_our_interpreter(runtime) else runtime
 
 
 def _is_our_interpreter(runtime: Runtime) -> bool:

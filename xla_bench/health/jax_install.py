@@ -7,9 +7,11 @@ import platform
 import re
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 from xla_bench.health.model import Finding, Software, error, warning
-from xla_bench.installs.extras import fits_jaxlib, has_extra, install_hint, installed_version
+from xla_bench.installs.extras import fits_jaxlib, install_hint, installed_version, python_with
+from xla_bench.installs.lockfiles import overlay_of
 from xla_bench.system.processes import capture
 from xla_bench.version import VERSION
 
@@ -36,14 +38,17 @@ class JaxInstall:
 
 def check_jax(backends: list[str]) -> JaxInstall:
     """`backends` are those that the machine has hardware for."""
-    plugins = _plugins()
-    findings = list(_plugin_findings(plugins))
+    own_plugins = _plugins(sys.path)
+    overlays = overlay_of(Path(sys.prefix), "").glob("*/lib/*/site-packages")
+    plugins = _plugins([*map(str, overlays)]) | own_plugins
+    findings = list(_plugin_findings(own_plugins))
     devices = {}
     for backend in ["cpu", *backends]:
-        if backend != "cpu" and not has_extra(backend):
+        python = sys.executable if backend == "cpu" else python_with(backend)
+        if python is None:
             findings.append(warning("no_plugin", f"jax has no plugin for {backend}.", install_hint(backend)))
             continue
-        done = capture(sys.executable, "-I", "-c", _COUNT_DEVICES, backend, timeout=_START_SECONDS)
+        done = capture(python, "-I", "-c", _COUNT_DEVICES, backend, timeout=_START_SECONDS)
         if count := re.search(r"^devices: (\d+)$", done.stdout, re.MULTILINE):
             devices[backend] = int(count.group(1))
         else:
@@ -57,8 +62,8 @@ def check_jax(backends: list[str]) -> JaxInstall:
     return JaxInstall(software, devices, findings)
 
 
-def _plugins() -> dict[str, str]:
-    found = {(one.name or "").lower().replace("_", "-"): one for one in importlib.metadata.distributions()}
+def _plugins(folders: list[str]) -> dict[str, str]:
+    found = {(one.name or "").lower().replace("_", "-"): one for one in importlib.metadata.distributions(path=folders)}
     return {name: found[name].version for name in sorted(found) if _PLUGIN.fullmatch(name)}
 
 

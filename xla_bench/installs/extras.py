@@ -26,24 +26,33 @@ EXTRAS: dict[str, list[tuple[str, ...]]] = {
     "llama": [("safetensors", "huggingface-hub")],
     "slurm": [("submitit",)],
 }
+_SERVED_BY = {"cuda": ("cuda", "cuda12"), "cuda-compile": ("cuda-compile", "cuda", "cuda12")}
 _FIRST_DRIVER_OF_CUDA_13 = 580
 _FIRST_ARCHITECTURE_OF_CUDA_13 = 75
 
 
 def has_extra(name: str) -> bool:
-    providers = [name, "cuda12"] if name.startswith("cuda") else [name]
-    if any(lockfiles.is_half_installed(Path(sys.prefix), provider) for provider in providers):
-        return False
-    if name == "cuda" and _has_only_the_cuda_compiler():
-        return False
-    return any(all(map(_is_usable, alternative)) for alternative in EXTRAS[name])
+    return python_with(name) is not None
 
 
-def require_extra(name: str) -> None:
-    """Installs it if a clone or Bazel made this environment. A user's own environment is never changed."""
+def python_with(name: str) -> Path | None:
+    """The interpreter that has the extra: this one, or that of an accelerator's overlay."""
+    environment = Path(sys.prefix)
+    for lock in _SERVED_BY.get(name, (name,)):
+        overlay = lockfiles.overlay_of(environment, lock)
+        is_whole = lockfiles.is_installed(environment, lock) and overlay.exists()
+        if is_whole and _is_in(name, [str(lockfiles.site_packages(overlay))]):
+            return overlay / "bin/python"
+    if lockfiles.is_half_installed(environment, name) or (name == "cuda" and _has_only_the_cuda_compiler()):
+        return None
+    return Path(sys.executable) if _is_in(name, sys.path) else None
+
+
+def require_extra(name: str) -> Path:
+    """Returns the interpreter that has it. A clone's or Bazel's environment gets it; a user's own is never changed."""
     name = _variant_for_host(name)
-    if has_extra(name):
-        return
+    if python := python_with(name):
+        return python
     environment = Path(sys.prefix)
     if not _is_managed(environment):
         raise XlaBenchError(f"this needs the {name} extra, which is not installed.", f"Add it: {install_command(name)}")
@@ -55,8 +64,9 @@ def require_extra(name: str) -> None:
     except OSError as error:
         raise lockfiles.unwritable(environment, error) from None
     importlib.invalidate_caches()
-    if not has_extra(name):
-        raise XlaBenchError(f"the {name} extra has no packages for {sys.platform}.", "Use a Linux machine.")
+    if python := python_with(name):
+        return python
+    raise XlaBenchError(f"the {name} extra has no packages for {sys.platform}.", "Use a Linux machine.")
 
 
 def install_hint(name: str) -> str:
@@ -120,12 +130,11 @@ def _is_managed(environment: Path) -> bool:
     return lockfiles.lock_of(environment, "base").exists()
 
 
-def _is_usable(distribution: str) -> bool:
-    version = installed_version(distribution)
-    # ROCm's plugin trails jax, so its lock brings an earlier jaxlib, which leaves CUDA's plugin unusable.
-    if version and distribution.startswith("jax-") and _is_managed(Path(sys.prefix)):
-        return fits_jaxlib(version)
-    return version is not None
+def _is_in(extra: str, folders: list[str]) -> bool:
+    return any(
+        all(next(iter(importlib.metadata.distributions(name=name, path=folders)), None) for name in alternative)
+        for alternative in EXTRAS[extra]
+    )
 
 
 def _has_only_the_cuda_compiler() -> bool:
@@ -144,5 +153,5 @@ def _variant_for_host(name: str) -> str:
         for device in gpus.find_accelerators()
         if device.backend == "cuda" and device.architecture
     )
-    # The two CUDA plugins cannot be loaded together, so such a host compiles with CUDA 12 too.
+    # Such a host compiles with CUDA 12 too, which is what it would run.
     return "cuda12" if old_driver or old_gpu else name

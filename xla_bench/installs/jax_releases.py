@@ -193,11 +193,11 @@ def _resolver_flags(index: list[str]) -> list[str]:
 
 
 def _uv(*words: str, text: str = "") -> Captured:
-    from uv import find_uv_bin
-
     try:
+        from uv import find_uv_bin
+
         program = shutil.which("uv", path=str(Path(sys.executable).parent)) or find_uv_bin()
-    except FileNotFoundError:
+    except (ImportError, FileNotFoundError):
         program = shutil.which("uv") or ""
     if not program:
         raise XlaBenchError("uv, which installs jax releases, is missing.", "Add it: pip install uv")

@@ -9,6 +9,7 @@ from __future__ import annotations
 import configparser
 import contextlib
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -17,11 +18,26 @@ from typing import IO
 from xla_bench.system import locks
 from xla_bench.system.errors import XlaBenchError
 
+# jax loads every plugin that it can see, and a plugin's lock may pin another jax. So each gets an overlay.
+ACCELERATOR_LOCKS = ("cuda", "cuda12", "cuda-compile", "rocm", "tpu")
 _PIP_SETTINGS = ("/etc/xdg/pip/pip.conf", "/etc/pip.conf", "~/.pip/pip.conf", "~/.config/pip/pip.conf")
 
 
 def lock_of(environment: Path, name: str) -> Path:
     return environment / "locks" / f"{name}.txt"
+
+
+def overlay_of(environment: Path, name: str) -> Path:
+    """An environment that has the packages of one lock, and behind them those of `environment`."""
+    return environment / "overlays" / name
+
+
+def site_packages(environment: Path) -> Path:
+    return next(environment.glob("lib/*/site-packages"))
+
+
+def is_installed(environment: Path, name: str) -> bool:
+    return lock_of(environment, name).with_suffix(".installed").exists()
 
 
 def is_half_installed(environment: Path, name: str) -> bool:
@@ -36,13 +52,25 @@ def exclusive(environment: Path) -> IO[bytes]:
 
 def install(environment: Path, name: str, guard: IO[bytes], uv: Path | None = None) -> None:
     lock = lock_of(environment, name)
-    command = [str(uv or environment / "bin/uv"), "pip", "install", "--python", str(environment / "bin/python")]
+    uv = uv or environment / "bin/uv"
+    target = _create_overlay(environment, name, guard, uv) if name in ACCELERATOR_LOCKS else environment
+    command = [str(uv), "pip", "install", "--python", str(target / "bin/python")]
     command += ["--require-hashes", "--no-deps", "--compile-bytecode", "--requirement", lock.name]
     if is_half_installed(environment, name):
         command.append("--reinstall")
     lock.with_suffix(".started").touch()
     run_step(command, f"install the {name} packages", guard, lock.parent)
     lock.with_suffix(".started").replace(lock.with_suffix(".installed"))
+
+
+def _create_overlay(environment: Path, name: str, guard: IO[bytes], uv: Path) -> Path:
+    overlay = overlay_of(environment, name)
+    shutil.rmtree(overlay, ignore_errors=True)
+    command = [str(uv), "venv", "--quiet", "--no-project", "--relocatable", "--python", str(environment / "bin/python")]
+    run_step([*command, str(overlay)], f"make an environment for {name}", guard, environment)
+    own = site_packages(overlay)
+    (own / "base.pth").write_text(os.path.relpath(site_packages(environment), own) + "\n")
+    return overlay
 
 
 def run_step(command: list[str], purpose: str, guard: IO[bytes], folder: Path, **variables: str) -> None:
@@ -55,7 +83,7 @@ def run_step(command: list[str], purpose: str, guard: IO[bytes], folder: Path, *
         raise XlaBenchError(
             f"could not {purpose}: the reason is above.",
             "Check the network and the free disk space, and run the same command again.\n"
-            "For a private package index, set PIP_INDEX_URL.",
+            "For a private package index, set PIP_INDEX_URL. For a host with no network, see tools/prepare-offline.",
         )
 
 
