@@ -19,7 +19,7 @@ from xla_bench.system.errors import ExitStatus, Terminated, XlaBenchError
 from xla_bench.system.locks import acquire
 
 # The environment holds no path of a clone, so clones and Bazel can share it. `python -I` still runs this line.
-_SOURCE_FINDER = "import os, sys; sys.path += filter(None, [os.environ.get('XLA_BENCH_SOURCE')])\n"
+SOURCE_FINDER = "import os, sys; sys.path += filter(None, [os.environ.get('XLA_BENCH_SOURCE')])\n"
 
 
 def complete(environment: Path, lock_names: list[str]) -> None:
@@ -50,7 +50,7 @@ def _create(environment: Path, guard: IO[bytes]) -> None:
         shutil.rmtree(debris)
     # Beside the environment, because /tmp may forbid running programs.
     with tempfile.TemporaryDirectory(prefix=f"{environment.name}.", dir=environment.parent) as scratch:
-        uv = _get_uv(Path(scratch), guard)
+        uv = get_uv(Path(scratch), guard)
         command = [str(uv), "venv", "--quiet", "--no-project", "--relocatable", "--python", wanted_python()]
         try:
             lockfiles.run_step(
@@ -58,17 +58,17 @@ def _create(environment: Path, guard: IO[bytes]) -> None:
             )
         except XlaBenchError:
             raise _no_python() from None
-        site_packages = next(environment.glob("lib/*/site-packages"))
+        site_packages = lockfiles.site_packages(environment)
         if int(re.findall(r"3\.(\d+)", site_packages.parent.name)[0]) < 11:
             raise _no_python()
-        (site_packages / "xla_bench_source.pth").write_text(_SOURCE_FINDER)
+        (site_packages / "xla_bench_source.pth").write_text(SOURCE_FINDER)
         (environment / "locks").mkdir()
         for name, path in locks().items():
             shutil.copyfile(path, lockfiles.lock_of(environment, name))
         lockfiles.install(environment, "base", guard, uv)
 
 
-def _get_uv(scratch: Path, guard: IO[bytes]) -> Path:
+def get_uv(scratch: Path, guard: IO[bytes]) -> Path:
     """The machine's own, or else the locked release, which pip fetches."""
     if on_path := shutil.which("uv"):
         return Path(on_path).absolute()
@@ -81,11 +81,15 @@ def _get_uv(scratch: Path, guard: IO[bytes]) -> Path:
             )
         lockfiles.run_step([python, "-m", "venv", "pip"], "set up pip", guard, scratch)
         python = str(scratch / "pip/bin/python")
-    pin = re.findall(r"^uv==(?:.*\\\n)*.*", locks()["base"].read_text(), re.MULTILINE)
-    (scratch / "uv.txt").write_text("\n".join(pin))
+    (scratch / "uv.txt").write_text("\n".join(pin for pin in pins_of("base") if pin.startswith("uv==")))
     options = ["--quiet", "--disable-pip-version-check", "--no-user", "--require-hashes", "--target", "uv"]
     lockfiles.run_step([python, "-m", "pip", "install", *options, "-r", "uv.txt"], "fetch uv", guard, scratch)
     return scratch / "uv/bin/uv"
+
+
+def pins_of(lock_name: str) -> list[str]:
+    """Each with its hashes."""
+    return re.findall(r"^\w(?:.*\\\n)*.*", locks()[lock_name].read_text(), re.MULTILINE)
 
 
 def _remove_outdated(current: Path) -> None:

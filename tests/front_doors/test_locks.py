@@ -18,7 +18,12 @@ WANTED = {"base": PROJECT["dependencies"], **PROJECT["optional-dependencies"], *
 
 
 def pins(name, python):
-    host = {"python_full_version": f"{python}.0", "python_version": python, "sys_platform": "linux"}
+    host = {
+        "python_full_version": f"{python}.0",
+        "python_version": python,
+        "sys_platform": "linux",
+        "platform_machine": "x86_64",
+    }
     requirements = [Requirement(without_hashes(entry)) for entry in entries(locks()[name])]
     return {
         requirement.name: str(requirement.specifier).removeprefix("==")
