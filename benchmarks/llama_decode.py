@@ -16,9 +16,8 @@ import tempfile
 from xla_bench.devices.cpu import cpu_model, last_level_cache_bytes, usable_cores
 from xla_bench.models.hardware import read_speed
 from xla_bench.system.units import format_bytes, format_seconds
-from xla_bench.workloads.llama.cases import plan
+from xla_bench.workloads.llama.cases import LlamaOptions, plan
 from xla_bench.workloads.llama.footprint import footprint
-from xla_bench.workloads.llama.options import LlamaOptions
 
 TARGET = 1.5
 

@@ -2,7 +2,7 @@ import pytest
 
 from tests.history.records import commit_of, noisy, run_on, stored, timed, written
 from xla_bench.history.entry import Origin, entry_of
-from xla_bench.history.slowdowns import earlier_slowdowns
+from xla_bench.history.status import earlier_slowdowns
 
 
 def runs(*times):

@@ -7,10 +7,9 @@ import pytest
 
 from tests import support
 from xla_bench.jobs.job import Job, Runtime, Sampling
-from xla_bench.workloads.llama.cases import plan
+from xla_bench.workloads.llama.cases import LlamaOptions, plan
 from xla_bench.workloads.llama.hardware import Hardware
 from xla_bench.workloads.llama.measuring import measure_cases
-from xla_bench.workloads.llama.options import LlamaOptions
 
 REFERENCE = Path(__file__).parent.parent / "models" / "reference"
 TOKEN = "hf_notARealToken0123456789"

@@ -4,11 +4,10 @@ import pytest
 from xla_bench.devices.targets import find_target
 from xla_bench.jobs.job import Job
 from xla_bench.results.model import Benchmark, Metric, Op, Setup
-from xla_bench.workloads.llama.cases import plan
+from xla_bench.workloads.llama.cases import LlamaOptions, plan
 from xla_bench.workloads.llama.footprint import needed_bytes, useful_flops
 from xla_bench.workloads.llama.hardware import Hardware, find_hardware, misfit, usual_device_count
 from xla_bench.workloads.llama.metrics import with_llama_metrics
-from xla_bench.workloads.llama.options import LlamaOptions
 from xla_bench.workloads.llama.parts import parts_table
 
 H100 = Hardware(backend="cuda", kind="NVIDIA H100 80GB HBM3", count=1, memory=76_000_000_000)

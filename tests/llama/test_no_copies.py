@@ -6,9 +6,8 @@ import pytest
 
 from tests import support
 from xla_bench.installs import has_extra
-from xla_bench.workloads.llama.cases import plan
+from xla_bench.workloads.llama.cases import LlamaOptions, plan
 from xla_bench.workloads.llama.footprint import footprint
-from xla_bench.workloads.llama.options import LlamaOptions
 
 LLAMA_8B = {"hidden_size": 4096, "intermediate_size": 14336, "num_attention_heads": 32, "num_key_value_heads": 8}
 BATCH, CONTEXT = 4, 4096

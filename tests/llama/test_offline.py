@@ -8,10 +8,9 @@ from hypothesis import strategies as st
 
 from xla_bench.results.model import Benchmark, Metric, Setup
 from xla_bench.system.errors import InputError
-from xla_bench.workloads.llama.cases import plan
+from xla_bench.workloads.llama.cases import LlamaOptions, plan
 from xla_bench.workloads.llama.mix import Mix, chat_mix, read_mix
 from xla_bench.workloads.llama.offline import offline_benchmarks, schedule
-from xla_bench.workloads.llama.options import LlamaOptions
 
 REQUESTS = [(10, 5), (1200, 3), (1200, 3)]
 

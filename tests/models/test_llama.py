@@ -8,8 +8,7 @@ import pytest
 
 from tests import support
 from xla_bench.system.errors import XlaBenchError
-from xla_bench.workloads.llama.cases import plan
-from xla_bench.workloads.llama.options import LlamaOptions
+from xla_bench.workloads.llama.cases import LlamaOptions, plan
 from xla_bench.workloads.llama.sources import weight_files
 
 REFERENCE = Path(__file__).parent / "reference"

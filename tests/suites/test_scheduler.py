@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.suites.simulation import simulated_jobs
 from xla_bench.suites.local import run_here
-from xla_bench.suites.locks import try_locks
+from xla_bench.suites.pools import try_locks
 from xla_bench.suites.prepared import unmeasured
 from xla_bench.suites.scheduler import Demand, Scheduler, best_order, total_time
 from xla_bench.suites.watcher import Watcher

@@ -14,8 +14,8 @@ from xla_bench.history.loading import load_subject
 from xla_bench.reports.junit import render_junit
 from xla_bench.results.criteria import Criteria, Limits
 from xla_bench.results.model import Setup, metrics_of
-from xla_bench.suites.manifest import manifest_of
 from xla_bench.suites.plan import JobSelection, make_plan
+from xla_bench.suites.result_folder import manifest_of
 from xla_bench.suites.suite_file import load_suite
 from xla_bench.verdicts.judge import Baseline, judge
 from xla_bench.verdicts.outcome import outcome_of

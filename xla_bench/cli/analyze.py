@@ -17,10 +17,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from xla_bench.cli.analyze_logs import analyze_runner_logs
-from xla_bench.cli.output import DEFAULT_TOP, add_format_flag, print_result
+from xla_bench.cli.output import DEFAULT_TOP, FORMATS, add_format_flag, print_result
 from xla_bench.cli.parser import Parser, integer_from, positive_number
-from xla_bench.cli.progress import showing_progress
+from xla_bench.cli.progress import say, showing_progress, warn
 from xla_bench.system.errors import ExitStatus, InputError
 from xla_bench.system.patterns import FILTER_HELP, name_pattern
 from xla_bench.system.text import printable
@@ -31,6 +30,9 @@ if TYPE_CHECKING:
     from xla_bench.trace.selection import Selection
 
 _SECONDS = {"": 1.0, "s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
+
+_FOR_PEOPLE = ("table", "markdown")
+_FLAGS_FOR_TRACES = ("group_by", "filter", "start", "end", "peak_flops", "peak_bandwidth")
 
 
 def add_flags(parser: Parser) -> None:
@@ -61,8 +63,11 @@ def add_flags(parser: Parser) -> None:
 
 
 def main(args: argparse.Namespace) -> ExitStatus:
-    if (status := analyze_runner_logs(args)) is not None:
-        return status
+    from xla_bench.engines.hlo_runner.saved_log import runner_log_text
+
+    logs = {path: text for path in args.traces if (text := runner_log_text(path))}
+    if logs:
+        return _analyze_runner_logs(logs, args)
     # Neither BLAS's threads nor the cycle collector has work here, and together they take a tenth of the time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable()
@@ -73,6 +78,18 @@ def main(args: argparse.Namespace) -> ExitStatus:
         gc.enable()
 
 
+def _analyze_runner_logs(logs: dict[Path, str], args: argparse.Namespace) -> ExitStatus:
+    from xla_bench.devices.description import Machine
+    from xla_bench.engines.hlo_runner.saved_log import benchmarks_in_logs
+    from xla_bench.results.model import Result
+
+    if others := [path for path in args.traces if path not in logs]:
+        raise InputError(f"{others[0]} is no log of hlo_runner_main, as another file is.", "Analyze them separately.")
+    if idle := _given(args, _FLAGS_FOR_TRACES) + ([] if args.format in FORMATS else [f"format={args.format}"]):
+        raise InputError(f"--{idle[0]} needs a trace, and a runner's log has only times.", "Leave it out.")
+    return _finish(Result.new(Machine(), benchmarks_in_logs(list(logs.values())), args.command_line), [], args)
+
+
 def _analyze(args: argparse.Namespace) -> ExitStatus:
     from xla_bench.devices.description import Machine
     from xla_bench.results.model import Result
@@ -81,10 +98,9 @@ def _analyze(args: argparse.Namespace) -> ExitStatus:
     from xla_bench.trace.log_folder import refuse_pipes
 
     _refuse_idle_flags(args)
-    for_people = args.format in ("table", "markdown")
     query = Query(
         group_by=groupings(args.group_by),
-        top=0 if for_people else args.top or 0,
+        top=0 if args.format in _FOR_PEOPLE else args.top or 0,
         pattern=name_pattern(args.filter) if args.filter else None,
         window=(args.start, args.end),
         peak_flops=args.peak_flops,
@@ -103,16 +119,10 @@ def _analyze(args: argparse.Namespace) -> ExitStatus:
                 progress(f"making the tables of {name}")
                 benchmarks.append(analyze_trace(name, selection, query))
     if selections:
+        for warning in (each for selection in selections.values() for each in selection.full.warnings):
+            warn(warning.message)
         return (_print_xla_stats if args.format == "xla_stats" else _print_perfetto)(selections)
-    result = Result.new(Machine(), benchmarks, args.command_line)
-    if args.output_dir:
-        result = _save(result, profiles, args.output_dir)
-    if for_people:
-        from xla_bench.reports.trace import for_reading
-
-        result = for_reading(result)
-    print_result(result, args.format, DEFAULT_TOP if args.top is None else args.top)
-    return ExitStatus.DONE
+    return _finish(Result.new(Machine(), benchmarks, args.command_line), profiles, args)
 
 
 def _moment(text: str) -> float:
@@ -125,7 +135,7 @@ def _moment(text: str) -> float:
 def _refuse_idle_flags(args: argparse.Namespace) -> None:
     of_tables = ("group_by", "top", "peak_flops", "peak_bandwidth", "output_dir")
     idle = {"perfetto": of_tables, "xla_stats": (*of_tables, "filter", "start", "end")}.get(args.format, ())
-    if given := [name for name in idle if getattr(args, name) not in (None, [])]:
+    if given := _given(args, idle):
         raise InputError(f"--{given[0]} has no effect with --format={args.format}.", "Leave one of them out.")
 
 
@@ -134,7 +144,8 @@ def _print_xla_stats(selections: dict[str, "Selection"]) -> ExitStatus:
 
     for name, selection in selections.items():
         totals = xla_stats(selection.full)
-        _warn([*(warning.message for warning in selection.full.warnings), *filter(None, [unrecorded_note(totals)])])
+        if note := unrecorded_note(totals):
+            warn(note)
         sys.stdout.write((f"# {printable(name)}\n" if len(selections) > 1 else "") + xla_stats_text(totals))
     return ExitStatus.DONE
 
@@ -142,31 +153,30 @@ def _print_xla_stats(selections: dict[str, "Selection"]) -> ExitStatus:
 def _print_perfetto(selections: dict[str, "Selection"]) -> ExitStatus:
     from xla_bench.reports.perfetto import write_perfetto
 
-    _warn(warning.message for selection in selections.values() for warning in selection.full.warnings)
     write_perfetto(selections, sys.stdout)
     return ExitStatus.DONE
 
 
-def _save(result: "Result", profiles: list["Profile"], requested: Path) -> "Result":
-    from msgspec.structs import replace
-
-    from xla_bench.reports.markdown import render_markdown
-    from xla_bench.reports.result import result_document
+def _finish(result: "Result", profiles: list["Profile"], args: argparse.Namespace) -> ExitStatus:
+    """`profiles` has one for each benchmark, or none for the runner's logs."""
     from xla_bench.reports.trace import for_reading
-    from xla_bench.results.folder import claim_folder
-    from xla_bench.results.store import save_result
-    from xla_bench.system.files import write_whole
-    from xla_bench.trace.log_folder import lay_out
 
-    folder = claim_folder(requested)
-    placed = zip(result.benchmarks, lay_out(profiles, folder, link=False), strict=True)
-    result = replace(result, benchmarks=[replace(own, artifacts={"xspace": str(files[0])}) for own, files in placed])
-    write_whole(folder / "result.md", render_markdown(result_document(for_reading(result), DEFAULT_TOP)))
-    save_result(result, folder)
-    print(f"Saved in {printable(str(folder))}", file=sys.stderr)
-    return result
+    if args.output_dir:
+        from xla_bench.reports.saving import save_markdown
+        from xla_bench.results.folder import claim_folder
+        from xla_bench.results.store import save_result
+        from xla_bench.trace.log_folder import lay_out
+
+        folder = claim_folder(args.output_dir)
+        for benchmark, files in zip(result.benchmarks, lay_out(profiles, folder, link=False), strict=False):
+            benchmark.artifacts["xspace"] = str(files[0])
+        save_markdown(for_reading(result), folder)
+        save_result(result, folder)
+        say(f"Saved in {folder}")
+    shown = for_reading(result) if args.format in _FOR_PEOPLE else result
+    print_result(shown, args.format, DEFAULT_TOP if args.top is None else args.top)
+    return result.exit_status()
 
 
-def _warn(messages: Iterable[str]) -> None:
-    for message in messages:
-        print(f"warning: {printable(message)}", file=sys.stderr)
+def _given(args: argparse.Namespace, flags: Iterable[str]) -> list[str]:
+    return [name for name in flags if getattr(args, name) not in (None, [])]

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 from xla_bench.cli.experiment_flags import add_experiment_flags, only_job, plan_from
 from xla_bench.cli.output import print_record, repeat_errors
 from xla_bench.cli.parser import Parser, one_of
-from xla_bench.cli.progress import say, showing_progress
+from xla_bench.cli.progress import say, showing_progress, warn
 from xla_bench.cli.verdict_flags import add_threshold_flags, thresholds_from
 from xla_bench.results.metrics import METRICS, PROGRAM_METRICS, Stage
 from xla_bench.system.errors import ExitStatus, InputError
@@ -116,6 +116,4 @@ def _candidates(args: argparse.Namespace, job: "Job", progress: "Progress") -> "
     if args.good_jax:
         return jax_releases(args.good_jax, args.bad_jax, job, progress)
     options = BuildOptions(bazel=args.bazel, bazel_flags=checked_flags(args.bazel_flags))
-    return xla_commits(
-        args.good_ref, args.bad_ref, job.runtime, options, progress, lambda text: say(f"warning: {text}")
-    )
+    return xla_commits(args.good_ref, args.bad_ref, job.runtime, options, progress, warn)

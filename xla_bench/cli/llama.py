@@ -27,9 +27,8 @@ if TYPE_CHECKING:
     from xla_bench.jobs.job import Job
     from xla_bench.reports.document import Document
     from xla_bench.results.model import Result
-    from xla_bench.workloads.llama.cases import LlamaPlan
+    from xla_bench.workloads.llama.cases import LlamaOptions, LlamaPlan
     from xla_bench.workloads.llama.hardware import Hardware
-    from xla_bench.workloads.llama.options import LlamaOptions
 
     Setups = list[tuple[LlamaPlan, Job, Hardware]]
 
@@ -104,7 +103,7 @@ def _setups(args: argparse.Namespace, token: str | None) -> "Setups":
 
 
 def _options(args: argparse.Namespace) -> "LlamaOptions":
-    from xla_bench.workloads.llama.options import LlamaOptions
+    from xla_bench.workloads.llama.cases import LlamaOptions
 
     if args.quantize and args.quantize_weights is (args.quantize == "none"):
         raise InputError(f"--quantize={args.quantize} contradicts --quantize_weights.", "Give one of them.")

@@ -9,7 +9,6 @@ import errno
 import importlib
 import io
 import os
-import re
 import shlex
 import signal
 import sys
@@ -41,7 +40,6 @@ COMMANDS = {
     "publish": "send a result to a history site, a pull request or a chat",
     "completion": "print the script that completes commands and flags in a shell",
 }
-_VARIABLE_FLAG = re.compile(r"--(base.|head.)?environment(=|$)")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -96,7 +94,10 @@ def _dispatch(argv: list[str]) -> ExitStatus:
             f"unknown command {name!r}.",
             f"Did you mean: xla-bench {nearest[0]}" if nearest else "See: xla-bench --help",
         )
-    words = _expand_flagfiles(words)
+    if any(word.partition("=")[0] in ("--flagfile", "-flagfile") for word in words):
+        from xla_bench.cli.flagfile import expand_flagfiles
+
+        words = expand_flagfiles(words)
     recorded = redact_words(word.encode(errors="replace").decode() for word in words)  # before an error can quote one
     args = parser_of(name).parse(words)
     args.command_line = ["xla-bench", name, *recorded]
@@ -117,14 +118,6 @@ def _print_overview() -> ExitStatus:
         print(f"  {name:<10} {summary}")
     print("\nExample:\n  xla-bench run module.hlo\n\nEach command has its own --help, and takes --flagfile=FILE.")
     return ExitStatus.DONE
-
-
-def _expand_flagfiles(words: list[str]) -> list[str]:
-    if not any(word.partition("=")[0] in ("--flagfile", "-flagfile") for word in words):
-        return words
-    from xla_bench.cli.flagfile import expand_flagfiles
-
-    return expand_flagfiles(words)
 
 
 def _prepare_process() -> None:

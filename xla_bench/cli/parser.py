@@ -32,7 +32,7 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, prog: str, description: str | None) -> None:
         self._declared: list[argparse.Action] = []
         self._flags: dict[str, argparse.Action] = {}
-        self._leftovers: list[tuple[Callable[[str], bool], str]] = []
+        self._collectors: dict[str, Callable[[str], bool]] = {}
         super().__init__(prog=prog, description=description, allow_abbrev=False)
 
     def add_argument(self, *names: Any, **details: Any) -> argparse.Action:
@@ -47,10 +47,10 @@ class Parser(argparse.ArgumentParser):
 
     def collect_flags(self, dest: str, accepts: Callable[[str], bool]) -> None:
         """Gathers the undeclared flags that `accepts` takes, as typed, in a list named `dest`."""
-        self._leftovers.append((accepts, dest))
+        self._collectors[dest] = accepts
 
     def parse(self, argv: Sequence[str]) -> argparse.Namespace:
-        collected: dict[str, list[str]] = {dest: [] for _, dest in self._leftovers}
+        collected: dict[str, list[str]] = {dest: [] for dest in self._collectors}
         flags: list[str] = []
         files: list[str] = []
         words = iter(argv)
@@ -111,7 +111,7 @@ class Parser(argparse.ArgumentParser):
         return f"{name}={following}"
 
     def _collector_of(self, word: str) -> str:
-        dest = next((dest for accepts, dest in self._leftovers if accepts(word)), None)
+        dest = next((dest for dest, accepts in self._collectors.items() if accepts(word)), None)
         if dest is None:
             name = word.partition("=")[0]
             nearest = difflib.get_close_matches(name, self._flags, n=1)

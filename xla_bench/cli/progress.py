@@ -5,8 +5,12 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 from xla_bench.system.text import printable
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 # Quick steps would only clutter a log.
 _LINE_AFTER = 2.0
@@ -18,21 +22,28 @@ def say(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
 
 
-@contextlib.contextmanager
-def showing_progress(first_line_after: float = _LINE_AFTER) -> Iterator[Callable[[str], None]]:
+def warn(message: str) -> None:
+    say(f"warning: {message}")
+
+
+def showing_progress(first_line_after: float = _LINE_AFTER) -> contextlib.AbstractContextManager[Callable[[str], None]]:
     """Yields the function that library code calls with what it is doing now."""
-    with _live_line() if sys.stderr.isatty() else _plain_lines(first_line_after) as report:
-        yield report
+    return _live_line() if sys.stderr.isatty() else _plain_lines(first_line_after)
+
+
+def live_display(with_spinner: bool) -> "Progress":
+    """A line for each task, with its time so far. Drawing takes a core from the module being timed, so it is rare."""
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    spinner = [SpinnerColumn("line")] if with_spinner else []
+    columns = (*spinner, TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
+    return Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=2 if spinner else 1)
 
 
 @contextlib.contextmanager
 def _live_line() -> Iterator[Callable[[str], None]]:
-    from rich.console import Console
-    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-
-    columns = (SpinnerColumn("line"), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
-    # Drawing takes a core from the module being timed, so it is rare.
-    with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=2) as display:
+    with live_display(with_spinner=True) as display:
         task = display.add_task("starting")
         yield lambda step: display.update(task, description=printable(step))
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from xla_bench.cli.parser import Parser, integer_from
-from xla_bench.cli.progress import say
+from xla_bench.cli.progress import say, warn
 from xla_bench.system.errors import ExitStatus, InputError, XlaBenchError
 from xla_bench.system.text import printable
 
@@ -114,7 +114,7 @@ class _Publication:
         from xla_bench.history.loading import load_subject
 
         if self.args.result:
-            self.subject = load_subject(self.args.result, lambda message: say(f"warning: {message}"))
+            self.subject = load_subject(self.args.result, warn)
 
     def compare(self) -> None:
         from xla_bench.history.baseline import NoBaseline

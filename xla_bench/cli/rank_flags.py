@@ -21,14 +21,8 @@ def add_rank_flags(parser: Parser) -> None:
 def ranks_from(args: argparse.Namespace) -> Ranks | None:
     if args.enable_mock_nccl:  # the other ranks are simulated, so they need no address
         return Ranks(args.task_id or 0, args.num_nodes) if args.num_nodes else None
-    launched = next(
-        (
-            (int(os.environ[rank]), int(os.environ[size]))
-            for rank, size in _LAUNCHERS
-            if {rank, size} <= set(os.environ)
-        ),
-        None,
-    )
+    present = ((rank, size) for rank, size in _LAUNCHERS if rank in os.environ and size in os.environ)
+    launched = next(((int(os.environ[rank]), int(os.environ[size])) for rank, size in present), None)
     task_id, num_nodes = launched or (0, 1)
     num_nodes = args.num_nodes or num_nodes
     if num_nodes == 1 and (args.num_nodes or not args.task_id):

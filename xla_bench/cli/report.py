@@ -13,7 +13,7 @@ from pathlib import Path
 
 from xla_bench.cli.output import DEFAULT_TOP
 from xla_bench.cli.parser import Parser, integer_from, one_of
-from xla_bench.cli.progress import say
+from xla_bench.cli.progress import say, warn
 from xla_bench.reports.formats import FORMATS, format_for, render
 from xla_bench.system.errors import ExitStatus, InputError
 
@@ -34,10 +34,7 @@ def main(args: argparse.Namespace) -> ExitStatus:
     output = None if args.output == Path("-") else args.output
     format = args.format or format_for(output.suffix if output else "")
     top = DEFAULT_TOP if args.top is None and format != "html" else args.top
-    if is_trace(args.result):
-        subject = trace_subject(args.result)
-    else:
-        subject = load_subject(args.result, lambda message: say(f"warning: {message}"))
+    subject = trace_subject(args.result) if is_trace(args.result) else load_subject(args.result, warn)
     if output:
         _refuse_to_overwrite(output, [args.result, subject.folder, args.baseline])
     if args.baseline:

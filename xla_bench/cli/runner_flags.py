@@ -79,8 +79,7 @@ def with_runner_outputs(job: Job, args: argparse.Namespace, module_count: int) -
         if not literal_path.endswith(".txt") or module_count > 1:
             raise InputError("--dump_output_literal_to takes a .txt file, for one module.", "Or use --dump_outputs.")
         _create_folder_of(Path(literal_path))
-    runtime = dataclasses.replace(job.runtime, runner_flags=tuple(flag_words(asked)))
-    return dataclasses.replace(job, runtime=runtime, compile_only=compile_only)
+    return dataclasses.replace(job, compile_only=compile_only).with_runtime(runner_flags=tuple(flag_words(asked)))
 
 
 def _asked(args: argparse.Namespace) -> dict[str, str]:
@@ -103,11 +102,10 @@ def _xspace_path(text: str, job: Job, module_count: int) -> Path:
     marks = [unique_stem(job.id)] if is_folder or module_count > 1 else []
     marks += [f"task_{ranks.task_id}"] if ranks and ranks.num_nodes > 1 else []
     first, dot, suffixes = path.name.partition(".")
-    path = (
-        path / ".".join([*marks, "xplane.pb"])
-        if is_folder
-        else path.with_name(".".join([first, *marks]) + dot + suffixes)
-    )
+    if is_folder:
+        path /= ".".join([*marks, "xplane.pb"])
+    else:
+        path = path.with_name(".".join([first, *marks]) + dot + suffixes)
     _create_folder_of(path)
     return path
 

@@ -12,18 +12,21 @@ Examples:
 
 import argparse
 import json
+import re
 import shlex
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from xla_bench.cli import suite_flags
+from xla_bench.cli import job_flags
 from xla_bench.cli.output import add_format_flag, add_output_dir_flag, print_record
 from xla_bench.cli.parser import Parser, integer_from, one_of
 from xla_bench.cli.progress import say
 from xla_bench.cli.verdict_flags import add_verdict_flags, criteria_from
+from xla_bench.jobs.schema import SUITE_DEFAULTS, SUITE_SCOPES, TYPES
 from xla_bench.system.errors import ExitStatus, InputError
+from xla_bench.system.patterns import FILTER_HELP
 
 if TYPE_CHECKING:
     from xla_bench.results.criteria import Criteria
@@ -32,10 +35,25 @@ if TYPE_CHECKING:
     from xla_bench.verdicts.judge import Baseline
 
 
+_MOST_SHARDS = 10_000
+
+
 def add_flags(parser: Parser) -> None:
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="the suite")
     parser.add_boolean("--list", help="show the plan, and run nothing")
-    suite_flags.add_selection_flags(parser)
+    parser.add_argument(
+        "--filter", action="append", default=[], metavar="PATTERN", help=f"only jobs whose id holds this: {FILTER_HELP}"
+    )
+    parser.add_argument(
+        "--tags",
+        type=lambda text: [tag.strip() for tag in text.split(",") if tag.strip()],
+        action="extend",
+        default=[],
+        metavar="TAG,-TAG",
+        help="only jobs with one of these tags, and with none of those after a minus",
+    )
+    parser.add_argument("--shard", type=_shard, metavar="I/N", help="only the Ith of N equal shares, counted from 1")
+    parser.add_argument("--cell", metavar="CELL", help="only this cell, as --format=github_matrix names it")
     parser.add_boolean("--merge", help="join the results of shards or cells")
     parser.add_boolean("--resume", help="run only what the last run did not finish, and what has changed since")
     parser.add_boolean("--fail_fast", help="start no job after one has failed")
@@ -43,7 +61,8 @@ def add_flags(parser: Parser) -> None:
     parser.add_argument(
         "--cores_per_job", type=integer_from(1), metavar="N", help="run CPU jobs side by side, on N cores each"
     )
-    suite_flags.add_setting_flags(parser)
+    changed = {name: {"default": value} for name, value in SUITE_DEFAULTS.items()}
+    job_flags.add_option_flags(parser, SUITE_SCOPES, changed, many_targets=False)
     parser.add_argument("--baseline", type=Path, metavar="PATH", help="a result or a history to compare it with")
     add_verdict_flags(parser)
     parser.add_argument("--junit", type=Path, metavar="FILE", help="write the outcome as JUnit XML too")
@@ -54,12 +73,15 @@ def add_flags(parser: Parser) -> None:
 def main(args: argparse.Namespace) -> ExitStatus:
     if args.merge:
         return _merge(args)
-    from xla_bench.suites.plan import make_plan
+    from xla_bench.suites.plan import JobSelection, make_plan
     from xla_bench.suites.suite_file import load_suite
 
     if len(args.files) > 1:
         raise InputError(f"{len(args.files)} files were named, and a run has one suite.", "To join results: --merge")
-    plan = make_plan(load_suite(args.files[0]), suite_flags.selection_from(args), suite_flags.settings_from(args))
+    suite, options = load_suite(args.files[0]), job_flags.options_from(args).items()
+    # Paths become absolute, as a suite file's are.
+    given = {name: TYPES[name].read_in(Path(), each) for name, each in options if (name, each) != ("backend", "auto")}
+    plan = make_plan(suite, JobSelection(args.filter, args.tags, args.cell, args.shard), given)
     return _show(plan, args.format) if args.list or args.format == "github_matrix" else _run(plan, args)
 
 
@@ -77,9 +99,8 @@ def _show(plan: "SuitePlan", format: str) -> ExitStatus:
 
 def _run(plan: "SuitePlan", args: argparse.Namespace) -> ExitStatus:
     from xla_bench.cli.suite_progress import watching
-    from xla_bench.suites.manifest import manifest_of
     from xla_bench.suites.pools import cpu_pool
-    from xla_bench.suites.result_folder import locked_folder
+    from xla_bench.suites.result_folder import locked_folder, manifest_of
     from xla_bench.suites.running import ExecutorOptions, run_plan
     from xla_bench.suites.slurm import require_slurm
 
@@ -161,3 +182,10 @@ def _conclude(
         say(" ".join([status_summary(result), *([comparison_summary(verdicts)] if verdicts else [])]))
     judged = verdicts.exit_status() if verdicts else ExitStatus.DONE
     return max(judged, result.exit_status())
+
+
+def _shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]) <= _MOST_SHARDS:
+        raise argparse.ArgumentTypeError(f"{text!r} is not I/N with I from 1 to N, and N up to {_MOST_SHARDS:,}")
+    return int(match[1]), int(match[2])

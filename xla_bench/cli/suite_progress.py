@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from xla_bench.cli.progress import say
+from xla_bench.cli.progress import live_display, say
 from xla_bench.results.metrics import MAIN_TIMES
 from xla_bench.results.model import Benchmark
 from xla_bench.suites.watcher import Watcher
@@ -23,8 +23,16 @@ _REMIND_EVERY = 60.0
 
 @contextlib.contextmanager
 def watching() -> Iterator[Watcher]:
-    with _live() if sys.stderr.isatty() else _plain() as watcher:
-        yield watcher
+    if sys.stderr.isatty():
+        with live_display(with_spinner=False) as display:
+            yield _Live(display)
+        return
+    lines, done = _Lines(), threading.Event()
+    threading.Thread(target=lines.remind_until, args=(done,), daemon=True).start()
+    try:
+        yield lines
+    finally:
+        done.set()
 
 
 class _Lines(Watcher):
@@ -64,10 +72,11 @@ class _Lines(Watcher):
         detail = (benchmark.error or figure).partition("\n")[0]
         self.note(f"[{self.done}/{self.total}] {benchmark.status} {benchmark.id}{': ' * bool(detail)}{detail}")
 
-    def remind(self) -> None:
-        if time.monotonic() - self._said_at >= _REMIND_EVERY:
-            for subject, doing in self._doing.copy().items():
-                self.note(f"{subject}: {doing}" if subject else f"still {doing}")
+    def remind_until(self, done: threading.Event) -> None:
+        while not done.wait(_REMIND_EVERY / 4):
+            if time.monotonic() - self._said_at >= _REMIND_EVERY:
+                for subject, doing in self._doing.copy().items():
+                    self.note(f"{subject}: {doing}" if subject else f"still {doing}")
 
 
 class _Live(_Lines):
@@ -98,29 +107,3 @@ class _Live(_Lines):
         self._places[id] = where
         self._display.update(self._header, description=f"{self.done:,} of {self.total:,} jobs done")
         self.step(id, "running")
-
-
-@contextlib.contextmanager
-def _live() -> Iterator[Watcher]:
-    from rich.console import Console
-    from rich.progress import Progress, TextColumn, TimeElapsedColumn
-
-    columns = (TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
-    # Drawing takes a core from the modules being timed, so it is rare.
-    with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=1) as display:
-        yield _Live(display)
-
-
-@contextlib.contextmanager
-def _plain() -> Iterator[Watcher]:
-    lines, done = _Lines(), threading.Event()
-
-    def remind_now_and_then() -> None:
-        while not done.wait(_REMIND_EVERY / 4):
-            lines.remind()
-
-    threading.Thread(target=remind_now_and_then, daemon=True).start()
-    try:
-        yield lines
-    finally:
-        done.set()

@@ -31,6 +31,7 @@ def add_flags(parser: Parser) -> None:
 
 
 def main(args: argparse.Namespace) -> ExitStatus:
+    from xla_bench.results.folder import DEFAULT_PARENT, newest_folder
     from xla_bench.trace.discovery import find_profiles
     from xla_bench.trace.viewer import serving
 
@@ -38,7 +39,10 @@ def main(args: argparse.Namespace) -> ExitStatus:
         raise InputError(f"--port={args.port} is not a port.", f"Give a number up to {_HIGHEST_PORT}.")
     if not args.verbose:
         logging.disable(logging.WARNING)
-    with serving(find_profiles([_chosen(args.path)]), args.port) as address:
+    if (path := args.path or newest_folder()) is None:
+        remedy = "Name a trace or a folder: xla-bench view PATH"
+        raise InputError(f"there is no result in {DEFAULT_PARENT.resolve()}.", remedy)
+    with serving(find_profiles([path.parent if path.name == "result.json" else path]), args.port) as address:
         print(address, flush=True)
         print("TensorBoard is serving at that address. Ctrl-C stops it.", file=sys.stderr, flush=True)
         with contextlib.nullcontext() if args.verbose else _no_standard_error():
@@ -55,14 +59,3 @@ def _no_standard_error() -> Iterator[None]:
         yield
     finally:
         os.dup2(kept, 2)
-
-
-def _chosen(path: Path | None) -> Path:
-    from xla_bench.results.folder import DEFAULT_PARENT, newest_folder
-
-    path = path or newest_folder()
-    if path is None:
-        raise InputError(
-            f"there is no result in {DEFAULT_PARENT.resolve()}.", "Name a trace or a folder: xla-bench view PATH"
-        )
-    return path.parent if path.name == "result.json" else path

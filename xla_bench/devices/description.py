@@ -18,6 +18,10 @@ class Cpu(Record, frozen=True, kw_only=True):
     governor: str | None = None
     last_level_cache_bytes: int | None = None
 
+    def cores_text(self) -> str | None:
+        cores = self.usable_cores or self.logical_cores
+        return f"{cores:g} core{'' if cores == 1 else 's'}" if cores else None
+
 
 class Disk(Record, frozen=True, kw_only=True):
     total_bytes: int | None = None
@@ -45,11 +49,10 @@ class Machine(Record, frozen=True, kw_only=True):
     def one_line(self) -> str:
         names = [accelerator.name for accelerator in self.accelerators]
         cpu = self.cpu or Cpu()
-        cores = cpu.usable_cores or cpu.logical_cores
         parts = [
             *(f"{names.count(name)} x {name}" for name in dict.fromkeys(names)),
             cpu.model,
-            f"{cores:g} core{'' if cores == 1 else 's'}" if cores else None,
+            cpu.cores_text(),
             format_bytes(self.memory_bytes) if self.memory_bytes else None,
             self.os,
         ]

@@ -64,11 +64,9 @@ def cache_warnings(runtime: Runtime) -> list[Notice]:
 
 def _variables(runtime: Runtime) -> dict[str, str]:
     variables = {**os.environ, **runtime.environment}
-    return (
-        variables
-        if runtime.devices is None
-        else variables | selection_variables(runtime.devices, runtime.backend, variables)
-    )
+    if runtime.devices is not None:
+        variables |= selection_variables(runtime.devices, runtime.backend, variables)
+    return variables
 
 
 def _quoted(flag: str) -> str:

@@ -4,7 +4,7 @@ import contextlib
 import sys
 from pathlib import Path
 
-from xla_bench.system.files import write_error
+from xla_bench.system.files import writing
 from xla_bench.system.redaction import redact, redact_bytes
 from xla_bench.system.text import printable
 
@@ -19,11 +19,9 @@ class Log:
         self._tail = bytearray()
         self._overflow = 0
         self._unfinished_line = b""
-        try:
+        with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             self._file = path.open("ab", buffering=0)
-        except OSError as error:
-            raise write_error(path, error) from None
         self._room = max(MAX_LOG_BYTES - _TAIL_BYTES - self._file.tell(), 0)
 
     def write(self, data: bytes) -> None:

@@ -14,7 +14,7 @@ from xla_bench.jobs.schema import OptionValues, conflict, with_options
 from xla_bench.jobs.values import is_python_version
 from xla_bench.programs.program import Program
 from xla_bench.system.errors import InputError, XlaBenchError
-from xla_bench.system.files import write_error
+from xla_bench.system.files import writing
 
 # All that `find_software` reads, so that jobs which agree in these can share its answer.
 SOFTWARE_INPUTS = ("backend", "engine", "hlo_runner", "python", "jax", "plugin", "launcher", "imports", "target")
@@ -33,10 +33,8 @@ def make_job(program: Program, options: OptionValues, software: OptionValues) ->
     runtime, flags = job.runtime, list(job.runtime.xla_flags)
     environment = dict(runtime.environment)
     if runtime.autotune_dir:
-        try:
+        with writing(runtime.autotune_dir):
             runtime.autotune_dir.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise write_error(runtime.autotune_dir, error) from None
         flags.append(f"--xla_gpu_per_fusion_autotune_cache_dir={runtime.autotune_dir.absolute()}")
     if runtime.engine == "embedded":
         asked = flag_values(runtime.runner_flags)

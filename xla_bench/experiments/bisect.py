@@ -1,6 +1,7 @@
 """Finds the first bad jax release or XLA commit."""
 
 import contextlib
+import math
 from collections.abc import Sequence
 
 import msgspec
@@ -10,7 +11,7 @@ from xla_bench.experiments.ab import Outcome, comparisons_of
 from xla_bench.experiments.bisect_record import Bisection, Journal, Step
 from xla_bench.experiments.bisection import Boundary, find_boundary
 from xla_bench.experiments.commands import command_for, flag_word
-from xla_bench.experiments.probes import METRIC_FOR, Prober, Skip, halfway
+from xla_bench.experiments.probes import METRIC_FOR, Prober, Skip
 from xla_bench.jobs.job import Progress
 from xla_bench.results.model import SCHEMA_VERSION
 
@@ -41,7 +42,7 @@ def bisect(
         journal.add(*ends)
         say(f"confirmed: {good} is good and {bad} is bad")
     bad_end = journal.steps[bad]
-    threshold_ratio = threshold_ratio or halfway(bad_end.ratio)
+    threshold_ratio = threshold_ratio or (math.sqrt(bad_end.ratio) if bad_end.ratio else None)
 
     def judge(name: str) -> str:
         if name not in journal.steps:

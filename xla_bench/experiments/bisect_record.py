@@ -1,16 +1,13 @@
 """What `bisect` prints, and the journal that lets it resume."""
 
-import contextlib
 import dataclasses
 import hashlib
 from pathlib import Path
 
-import msgspec
-
 from xla_bench.devices.description import Machine, Record
 from xla_bench.results.comparison import Comparisons
 from xla_bench.results.folder import DEFAULT_PARENT, claim_folder
-from xla_bench.results.store import to_json
+from xla_bench.results.store import load_cached, to_json
 from xla_bench.system.errors import ExitStatus
 from xla_bench.system.files import write_whole
 
@@ -61,10 +58,8 @@ class Journal:
     def open(cls, output_dir: Path | None, question: object, resume: bool) -> "Journal":
         parent = output_dir or DEFAULT_PARENT
         path = parent / f".bisect-{hashlib.sha256(repr(question).encode()).hexdigest()[:16]}.json"
-        with contextlib.suppress(OSError, msgspec.DecodeError):
-            saved = msgspec.json.decode(path.read_bytes(), type=_Saved)
-            if resume and (parent / saved.folder).is_dir():
-                return cls(path, parent / saved.folder, {step.name: step for step in saved.steps})
+        if resume and (saved := load_cached(path, _Saved)) and (parent / saved.folder).is_dir():
+            return cls(path, parent / saved.folder, {step.name: step for step in saved.steps})
         return cls(path, claim_folder(output_dir), {})
 
     def add(self, *steps: Step) -> None:

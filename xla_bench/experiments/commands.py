@@ -1,6 +1,5 @@
 """The command line that repeats a job, for a report."""
 
-import dataclasses
 import shlex
 from collections.abc import Sequence
 
@@ -20,10 +19,9 @@ def command_for(command: str, job: Job, more: Sequence[str]) -> str:
 
 def setup_flags(job: Job) -> list[str]:
     """Quoted flags for the options that change what is measured, with XLA_FLAGS among the XLA flags."""
-    runtime = dataclasses.replace(job.runtime, xla_flags=tuple(flags_in_force(job.runtime)))
     return [
         flag_word(option.name, text)
-        for option, texts in flag_texts(dataclasses.replace(job, runtime=runtime)).items()
+        for option, texts in flag_texts(job.with_runtime(xla_flags=tuple(flags_in_force(job.runtime)))).items()
         if option.changes != Changes.NOTHING and option.name not in SOFTWARE_CHOICES
         for text in texts
     ]

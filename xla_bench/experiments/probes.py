@@ -1,7 +1,6 @@
 """Says whether one release or commit is good, bad or to be skipped."""
 
 import dataclasses
-import math
 from pathlib import Path
 
 from xla_bench.experiments.ab import AbOptions, Outcome, compare_jobs, sharing_inputs
@@ -101,8 +100,3 @@ class Prober:
             return dataclasses.replace(self.job, runtime=self.candidates.runtime_for(name))
         except UNUSABLE as error:
             raise Skip(str(error), name) from None
-
-
-def halfway(ratio: float | None) -> float | None:
-    """The threshold between good and bad: a candidate is bad once it has most of the regression."""
-    return math.sqrt(ratio) if ratio else None

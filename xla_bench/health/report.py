@@ -7,7 +7,8 @@ import msgspec
 from xla_bench.devices.description import Cpu, Machine, Record
 from xla_bench.health.model import HealthReport
 from xla_bench.reports.document import Document, Facts, Heading, Paragraph
-from xla_bench.results.model import Column, Table
+from xla_bench.results.model import Table
+from xla_bench.results.tables import columns, table
 from xla_bench.system.units import format_bytes
 
 
@@ -27,17 +28,16 @@ def health_document(health: HealthReport) -> Document:
 
 
 def health_tables(health: HealthReport) -> dict[str, Table]:
+    def of_records(title: str, records: Sequence[Record], *specs: str) -> Table:
+        return table(title, columns(*specs), msgspec.to_builtins(records))
+
     facts = [{"name": label, "value": value} for label, value in _facts(health)]
-    memory = Column(key="memory_bytes", label="memory", unit="B")
+    device = ("backend", "index", "name", "architecture", "memory_bytes:B:memory", "uuid")
     return {
-        "machine": Table(title="Machine", columns=_text("name", "value"), rows=msgspec.to_builtins(facts)),
-        "accelerators": _table(
-            "Accelerators",
-            [*_text("backend", "index", "name", "architecture"), memory, *_text("uuid")],
-            health.machine.accelerators,
-        ),
-        "software": _table("Software", _text("name", "version", "path"), health.software),
-        "findings": _table("Findings", _text("severity", "code", "message", "remedy"), health.findings),
+        "machine": table("Machine", columns("name", "value"), facts),
+        "accelerators": of_records("Accelerators", health.machine.accelerators, *device),
+        "software": of_records("Software", health.software, "name", "version", "path"),
+        "findings": of_records("Findings", health.findings, "severity", "code", "message", "remedy"),
     }
 
 
@@ -72,11 +72,3 @@ def _disk(machine: Machine) -> str | None:
     if not machine.disk:
         return None
     return f"{format_bytes(machine.disk.free_bytes or 0)} free of {format_bytes(machine.disk.total_bytes or 0)}"
-
-
-def _text(*keys: str) -> list[Column]:
-    return [Column(key=key, label=key) for key in keys]
-
-
-def _table(title: str, columns: list[Column], records: Sequence[Record]) -> Table:
-    return Table(title=title, columns=columns, rows=msgspec.to_builtins(records))

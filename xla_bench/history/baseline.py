@@ -9,7 +9,7 @@ import numpy as np
 
 from xla_bench.history.entry import Entry, Origin, entry_of, target_of
 from xla_bench.history.series import OUTLIER_DEVIATIONS, RUNS_FOR_NOISE, Series, by_benchmark, by_track
-from xla_bench.history.slowdowns import earlier_slowdowns
+from xla_bench.history.status import earlier_slowdowns
 from xla_bench.history.store import load_entries, load_run
 from xla_bench.results.enums import Status
 from xla_bench.results.model import Notice, Result

@@ -117,13 +117,8 @@ def machine_name(machine: Machine) -> str:
     """The hardware, without the host's name or its system, which differ between a CI's equal runners."""
     cards = collections.Counter(accelerator.name for accelerator in machine.accelerators)
     cpu = machine.cpu or Cpu()
-    cores = cpu.usable_cores or cpu.logical_cores
-    parts = [
-        *(f"{count} x {name}" for name, count in sorted(cards.items())),
-        cpu.model or cpu.architecture,
-        f"{cores:g} core{'' if cores == 1 else 's'}" if cores else None,
-    ]
-    return ", ".join(part for part in parts if part) or "unknown machine"
+    parts = [f"{count} x {name}" for name, count in sorted(cards.items())]
+    return ", ".join(filter(None, [*parts, cpu.model or cpu.architecture, cpu.cores_text()])) or "unknown machine"
 
 
 def target_of(benchmark: Benchmark) -> str:

@@ -71,23 +71,15 @@ def is_trace(path: Path) -> bool:
 
 
 def trace_subject(path: Path) -> Subject:
-    return Subject(trace_result(path), _folder_of(path))
-
-
-def trace_result(path: Path) -> Result:
     from xla_bench.trace.analysis import Query, analyze_trace, select_profiles
     from xla_bench.trace.discovery import find_profiles
 
-    benchmarks = []
+    folder, benchmarks = path if path.is_dir() else path.parent, []
     for profile in find_profiles([path]):
-        artifacts = {"xspace": str(profile.files[0].relative_to(_folder_of(path)))}
+        artifacts = {"xspace": str(profile.files[0].relative_to(folder))}
         for name, selection in select_profiles([profile], Query()):
             benchmarks.append(msgspec.structs.replace(analyze_trace(name, selection, Query()), artifacts=artifacts))
-    return Result.new(Machine(), benchmarks, ["xla-bench", "analyze", str(path)])
-
-
-def _folder_of(trace: Path) -> Path:
-    return trace if trace.is_dir() else trace.parent
+    return Subject(Result.new(Machine(), benchmarks, ["xla-bench", "analyze", str(path)]), folder)
 
 
 def _with_sides(comparisons: Comparisons, file: Path) -> Subject:

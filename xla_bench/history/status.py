@@ -1,11 +1,15 @@
 """How each benchmark of a history is doing now, and the one line that sums them up."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from xla_bench.history.series import RECENT_RUNS, BenchmarkHistory, Series
+from xla_bench.history.entry import Entry
+from xla_bench.history.series import RECENT_RUNS, RUNS_FOR_NOISE, BenchmarkHistory, Series, by_benchmark
+from xla_bench.results.comparison import EARLIER_SLOWDOWN
 from xla_bench.results.enums import is_failure
-from xla_bench.system.units import format_count
+from xla_bench.results.metrics import label_of
+from xla_bench.results.model import Notice
+from xla_bench.system.units import format_change, format_count, format_quantity
 from xla_bench.verdicts.outcome import Outcome
 
 _MIN_RUNS_FOR_AN_OUTLIER = 10
@@ -59,6 +63,35 @@ def history_outcome(statuses: Sequence[BenchmarkStatus]) -> Outcome:
     if outliers := sum(bool(status.outlier_ratio) for status in statuses):
         return Outcome("warning", f"The last run is an outlier in {format_count(outliers, 'benchmark')}")
     return Outcome("good", f"No lasting regression in the last {RECENT_RUNS} runs")
+
+
+def earlier_slowdowns(earlier: list[Entry], run: Entry) -> list[Notice]:
+    """Changes for the worse that came before `run` and still hold in it, though against its baseline it is unchanged.
+
+    There is one notice for each benchmark that has any. `earlier` are the runs before it on its track.
+    """
+    histories = by_benchmark([*earlier[-RUNS_FOR_NOISE:], run]).values()
+    return [
+        Notice(code=EARLIER_SLOWDOWN, message=f"{history.id}: an earlier slowdown still stands: {changes}.")
+        for history in histories
+        if (changes := "; ".join(_standing(history)))
+    ]
+
+
+def _standing(history: BenchmarkHistory) -> Iterator[str]:
+    newest = len(history.entries) - 1
+    for name, series in history.series().items() if newest in history.figures else ():
+        if len(series.trend.levels) < 2 or series.runs[-1] != newest:
+            continue
+        change = history.change(series, len(series.trend.levels) - 1)
+        before, after, first = change.before.value, change.after.value, series.runs[change.after.start]
+        recovered = abs(series.values[-1] - before) < abs(series.values[-1] - after)
+        if change.worse and newest - RECENT_RUNS < first < newest and not recovered:
+            entry = history.entries[first]
+            commit = f", commit {entry.origin.commit[:10]}" if entry.origin.commit else ""
+            levels = " → ".join(format_quantity(value, series.scale.unit) for value in (before, after))
+            size = f" {format_change(after / before)}" if before else ""
+            yield f"{label_of(name)}{size} ({levels}) since the run of {entry.created[:10]}{commit}"
 
 
 def _outlier_ratio(series: Series) -> float | None:

@@ -15,7 +15,7 @@ from xla_bench.devices.description import Record
 from xla_bench.history.entry import HISTORY_VERSION, Entry, entry_of
 from xla_bench.results.folder import artifact_path
 from xla_bench.results.model import Result
-from xla_bench.results.store import MAX_RESULT_BYTES, load_result, to_json
+from xla_bench.results.store import MAX_RESULT_BYTES, load_cached, load_result, to_json
 from xla_bench.system import locks
 from xla_bench.system.errors import InputError, XlaBenchError
 from xla_bench.system.files import decode_text, read_input, replacing, write_error, write_whole
@@ -164,11 +164,8 @@ def stored_artifacts(run: Path) -> dict[str, int]:
 
 
 def pruned_artifacts(run: Path) -> dict[str, int]:
-    files: dict[str, int] = {}
-    for record in sorted((run / PRUNED_FOLDER).glob("*.json")):
-        with contextlib.suppress(msgspec.DecodeError):
-            files |= msgspec.json.decode(record.read_bytes(), type=Pruned).files
-    return files
+    records = (load_cached(path, Pruned) for path in sorted((run / PRUNED_FOLDER).glob("*.json")))
+    return {name: size for record in records if record for name, size in record.files.items()}
 
 
 def prunable(history: Path, older_than_days: int, larger_than_bytes: int) -> dict[Path, dict[str, int]]:

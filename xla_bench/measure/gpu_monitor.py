@@ -1,24 +1,24 @@
 """Whether the GPUs that a benchmark ran on were throttled or shared."""
 
-import dataclasses
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from xla_bench.devices.gpu_state import GpuState, processes_on, read_states
 from xla_bench.engines.accelerators import usable_devices
 from xla_bench.jobs.job import Runtime
-from xla_bench.results.model import Cell, Column, Notice, Table
+from xla_bench.results.model import Cell, Notice, Table
+from xla_bench.results.tables import columns, table
 
-_COLUMNS = [
-    Column(key="index", label="GPU", unit="count"),
-    Column(key="clock_mhz", label="clock", unit="MHz"),
-    Column(key="max_clock_mhz", label="highest", unit="MHz"),
-    Column(key="memory_clock_mhz", label="memory clock", unit="MHz"),
-    Column(key="celsius", label="temperature", unit="°C"),
-    Column(key="watts", label="power", unit="W"),
-    Column(key="throttled_by", label="throttled by"),
-    Column(key="other_processes", label="other processes", unit="count"),
-]
+_COLUMNS = columns(
+    "index:count:GPU",
+    "clock_mhz:MHz:clock",
+    "max_clock_mhz:MHz:highest",
+    "memory_clock_mhz:MHz:memory clock",
+    "celsius:°C:temperature",
+    "watts:W:power",
+    "throttled_by",
+    "other_processes:count",
+)
 
 
 class GpuMonitor:
@@ -42,7 +42,7 @@ class GpuMonitor:
                 keep_busy()
         states = reading.result()
         title = "GPUs, under this load" if keep_busy else "GPUs, just after the timing"
-        tables = {"gpus": Table(title=title, columns=_COLUMNS, rows=list(map(self._row, states)))} if states else {}
+        tables = {"gpus": table(title, _COLUMNS, map(self._row, states))} if states else {}
         throttled = [f"GPU {s.index} was throttled by {' and '.join(s.throttled_by)}" for s in states if s.throttled_by]
         others = {gpu.index: ", ".join(self._others.get(gpu.index, ())) for gpu in gpus}
         shared = [f"GPU {index} was also held by process {pids}" for index, pids in others.items() if pids]
@@ -55,6 +55,5 @@ class GpuMonitor:
         ]
 
     def _row(self, state: GpuState) -> dict[str, Cell]:
-        row: dict[str, Cell] = {**dataclasses.asdict(state), "throttled_by": " and ".join(state.throttled_by) or None}
-        row["other_processes"] = len(self._others[state.index]) if state.index in self._others else None
-        return {key: value for key, value in row.items() if value is not None}
+        others = len(self._others[state.index]) if state.index in self._others else None
+        return {**vars(state), "throttled_by": " and ".join(state.throttled_by), "other_processes": others}

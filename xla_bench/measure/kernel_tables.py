@@ -8,29 +8,24 @@ from xla_bench.hlo.graph import HloGraph, Place
 from xla_bench.hlo.kernels import Kernel
 from xla_bench.hlo.proto_shapes import arrays, byte_size, shape_text
 from xla_bench.hlo.roofline import Roofline, roofline
-from xla_bench.results.model import Cell, Column, Table
+from xla_bench.results.model import Cell, Table
+from xla_bench.results.tables import columns, table
 from xla_bench.system.protos import text_of
 
 _LARGEST_BUFFERS = 10
-_KERNEL_COLUMNS = [
-    Column(key="name", label="kernel"),
-    Column(key="kind", label="kind"),
-    Column(key="launches", label="launches", unit="count"),
-    Column(key="estimated_time", label="estimate", unit="s"),
-    Column(key="bound_by", label="bound by"),
-    Column(key="bytes_accessed", label="bytes", unit="B"),
-    Column(key="flops", label="flops", unit="FLOP"),
-    Column(key="shape", label="shape"),
-    Column(key="source", label="source"),
-    Column(key="scope", label="scope"),
-]
-_BUFFER_COLUMNS = [
-    Column(key="name", label="buffer"),
-    Column(key="bytes", label="size", unit="B"),
-    Column(key="role", label="role"),
-    Column(key="shape", label="shape"),
-    Column(key="source", label="source"),
-]
+_KERNEL_COLUMNS = columns(
+    "name::kernel",
+    "kind",
+    "launches:count",
+    "estimated_time:s:estimate",
+    "bound_by",
+    "bytes_accessed:B:bytes",
+    "flops:FLOP",
+    "shape",
+    "source",
+    "scope",
+)
+_BUFFER_COLUMNS = columns("name::buffer", "bytes:B:size", "role", "shape", "source")
 
 
 def kernel_roofline(kernel: Kernel, spec: DeviceSpec | None) -> Roofline:
@@ -59,9 +54,9 @@ def kernel_table(kernels: list[Kernel], spec: DeviceSpec | None) -> Table:
             "scope": facts.scope if facts.scope and "/" in facts.scope else None,
         }
         cost = (model.least_time if spec else facts.bytes_accessed) or 0.0
-        weighed.append((cost * (kernel.launches or 1), _filled(row)))
+        weighed.append((cost * (kernel.launches or 1), row))
     rows = [row for _, row in sorted(weighed, key=lambda pair: -pair[0])]
-    return Table(title="Kernels, with the cost of one launch on one device", columns=_KERNEL_COLUMNS, rows=rows)
+    return table("Kernels, with the cost of one launch on one device", _KERNEL_COLUMNS, rows)
 
 
 def buffer_table(graph: HloGraph, kernels: list[Kernel]) -> Table:
@@ -71,21 +66,19 @@ def buffer_table(graph: HloGraph, kernels: list[Kernel]) -> Table:
     values += [(node, "constant") for node in entry.nodes.values() if node.opcode == b"constant"]
     values += [(each.place.node, "output" if each.place.node.name in returned else "temporary") for each in kernels]
     leaves = ((byte_size(shape), node, role, shape) for node, role in values for shape in arrays(node.shape))
-    rows = [
-        _filled(
-            {
-                # jax names an argument after its place in the caller's pytree.
-                "name": text_of((node.metadata.op_name if role == "argument" else b"") or node.name),
-                "bytes": size,
-                "role": role,
-                "shape": shape_text(shape),
-                "source": graph.source(node),
-            }
-        )
+    rows: list[dict[str, Cell]] = [
+        {
+            # jax names an argument after its place in the caller's pytree.
+            "name": text_of((node.metadata.op_name if role == "argument" else b"") or node.name),
+            "bytes": size,
+            "role": role,
+            "shape": shape_text(shape),
+            "source": graph.source(node),
+        }
         for size, node, role, shape in heapq.nlargest(_LARGEST_BUFFERS, leaves, key=lambda leaf: leaf[0])
     ]
     note = "Buffers share memory when one is updated in place, or when their lives do not overlap."
-    return Table(title="Largest buffers on one device", columns=_BUFFER_COLUMNS, rows=rows, note=note)
+    return table("Largest buffers on one device", _BUFFER_COLUMNS, rows, note)
 
 
 def _behind(place: Place) -> Iterator[Place]:
@@ -95,7 +88,3 @@ def _behind(place: Place) -> Iterator[Place]:
             yield from _behind(Place(operand, place.computation))
     else:
         yield place
-
-
-def _filled(row: dict[str, Cell]) -> dict[str, Cell]:
-    return {key: value for key, value in row.items() if value is not None}

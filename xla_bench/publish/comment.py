@@ -9,7 +9,8 @@ from xla_bench.reports.document import Document, Paragraph
 from xla_bench.reports.markdown import escape, render_markdown
 from xla_bench.reports.result import benchmark_document, for_people, ranking_table
 from xla_bench.results.enums import Verdict
-from xla_bench.results.model import Cell, Column, Table
+from xla_bench.results.model import Cell, Table
+from xla_bench.results.tables import columns
 from xla_bench.verdicts.outcome import Outcome, describe_with_cause, outcome_of, worst_first
 from xla_bench.verdicts.subject import Subject
 
@@ -18,11 +19,7 @@ _TOP_OPS = 10
 _MAX_OPEN_ROWS = 12
 _MAX_TITLE = 200
 _CUT_NOTE = "_This was cut to fit GitHub's size limit. `xla-bench report` has all of it._"
-_PROBLEM_COLUMNS = [
-    Column(key="id", label="benchmark"),
-    Column(key="kind", label="verdict"),
-    Column(key="detail", label="what"),
-]
+_PROBLEM_COLUMNS = columns("id::benchmark", "kind::verdict", "detail::what")
 
 
 def render_comment(subject: Subject, origin: Origin, links: Mapping[str, str], max_bytes: int) -> str:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from xla_bench.history import store
 from xla_bench.history.baseline import NoBaseline, find_baseline
 from xla_bench.history.entry import Entry, Origin, entry_of
-from xla_bench.history.slowdowns import earlier_slowdowns
+from xla_bench.history.status import earlier_slowdowns
 from xla_bench.publish.branch import Destination, fetch_site, push_site
 from xla_bench.publish.site import INDEX_PAGE, add_run, check_folder, rebuild_pages, write_files_page
 from xla_bench.system.errors import InputError

@@ -5,7 +5,7 @@ import io
 from collections.abc import Mapping
 
 from xla_bench.results.model import Cell, Table
-from xla_bench.system.text import printable
+from xla_bench.system.text import spreadsheet_text
 
 
 def render_csv(tables: Mapping[str, Table]) -> str:
@@ -20,8 +20,4 @@ def render_csv(tables: Mapping[str, Table]) -> str:
 
 
 def _inert(value: Cell) -> Cell:
-    if not isinstance(value, str):
-        return value
-    text = printable(value)
-    # A spreadsheet would run such a cell as a formula.
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return spreadsheet_text(value) if isinstance(value, str) else value

@@ -15,7 +15,8 @@ from xla_bench.reports.comparison import (
 )
 from xla_bench.reports.document import Document, Facts, Heading, Paragraph, Verbatim, raw_table
 from xla_bench.results.comparison import Comparisons
-from xla_bench.results.model import Cell, Column, Table
+from xla_bench.results.model import Cell, Table
+from xla_bench.results.tables import columns
 
 _COMPLAINTS = {"crash": "fails", "outputs": "gives other outputs", "time": "is slower"}
 
@@ -38,13 +39,8 @@ def bisection_document(found: Bisection) -> Document:
         document += [Paragraph("To reproduce it:"), Verbatim(found.reproduce, "sh")]
     if found.comparison:
         document += _evidence(found.comparison, with_verdicts=found.look_for != "outputs")
-    columns = [
-        Column(key="name", label=found.project),
-        Column(key="verdict", label="verdict"),
-        Column(key="ratio", label="over the good end", unit="ratio"),
-        Column(key="message", label="note"),
-    ]
-    return [*document, Table(title="Steps", columns=columns, rows=_step_rows(found))]
+    heads = columns(f"name::{found.project}", "verdict", "ratio:ratio:over the good end", "message::note")
+    return [*document, Table(title="Steps", columns=heads, rows=_step_rows(found))]
 
 
 def bisection_tables(found: Bisection) -> dict[str, Table]:
@@ -57,18 +53,9 @@ def bisection_tables(found: Bisection) -> dict[str, Table]:
 
 
 def tuning_document(found: Tuning) -> Document:
-    columns = [
-        Column(key="xla_flags", label="flags"),
-        Column(key="ratio", label="over the default", unit="ratio"),
-        Column(key="pairs", label="pairs", unit="count"),
-        Column(key="outcome", label="outcome"),
-        Column(key="message", label="note"),
-    ]
+    heads = columns("xla_flags::flags", "ratio:ratio:over the default", "pairs:count", "outcome", "message::note")
     note = "These ratios only chose the winner. The best of many noisy ratios is biased low."
-    document: Document = [
-        Heading(found.id),
-        Table(title="The race", columns=columns, rows=_trial_rows(found), note=note),
-    ]
+    document: Document = [Heading(found.id), Table(title="The race", columns=heads, rows=_trial_rows(found), note=note)]
     if found.comparison:
         document += [Heading("The winner against the default, on fresh samples"), *_evidence(found.comparison)]
         document += [Paragraph("To measure that again:"), Verbatim(found.reproduce or "", "sh")]

@@ -8,18 +8,12 @@ from xla_bench.reports.document import Document, Heading, Paragraph, Verbatim
 from xla_bench.reports.result import ranking_table
 from xla_bench.results.comparison import Comparisons
 from xla_bench.results.enums import Kind, Status
-from xla_bench.results.model import Cell, Column, Result, Table
+from xla_bench.results.model import Cell, Result, Table
+from xla_bench.results.tables import columns
 from xla_bench.suites.plan import PlannedJob
 from xla_bench.system.units import format_count, format_names
 
-_PLAN_COLUMNS = [
-    Column(key="id", label="job"),
-    Column(key="kind", label="kind"),
-    Column(key="backend", label="backend"),
-    Column(key="devices", label="devices", unit="count"),
-    Column(key="timeout", label="timeout", unit="s"),
-    Column(key="tags", label="tags"),
-]
+_PLAN_COLUMNS = columns("id::job", "kind", "backend", "devices:count", "timeout:s", "tags")
 
 
 def plan_records(jobs: Sequence[PlannedJob]) -> list[dict[str, object]]:

@@ -4,17 +4,13 @@ import os
 import re
 
 from xla_bench.results.enums import Status
+from xla_bench.results.metrics import XLA_CI_GPU_NAMES
 from xla_bench.results.model import Benchmark, Result
 from xla_bench.results.store import to_json
 from xla_bench.system.errors import InputError
 from xla_bench.verdicts.subject import Subject
 
 _GPU_BACKENDS = ("cuda", "rocm", "gpu")
-_GPU_NAMES = {
-    "device_time": "GPU_DEVICE_TIME",
-    "memcpy_time": "GPU_DEVICE_MEMCPY_TIME",
-    "peak_memory": "PEAK_GPU_MEMORY",
-}
 # What XLA's script labels GB is 2**30 bytes, and its baselines are in that unit.
 _UNITS = {"s": (1e3, "ms"), "B": (2**-30, "GB")}
 _CARD = re.compile(r"\b(?:MI|GB|GH|[ABHLTV])\d+[A-Z]?\b")
@@ -29,7 +25,7 @@ def render_xla_ci(subject: Subject, _top: int | None) -> str:
             f"Choose one: {example}",
         )
     benchmark = result.benchmarks[0]
-    names = _GPU_NAMES if benchmark.setup.backend in _GPU_BACKENDS else {}
+    names = XLA_CI_GPU_NAMES if benchmark.setup.backend in _GPU_BACKENDS else {}
     metrics = {}
     for name, metric in benchmark.metrics.items():
         factor, unit = _UNITS.get(metric.unit, (1, metric.unit))

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from xla_bench.system.files import write_error
+from xla_bench.system.files import writing
 
 DEFAULT_PARENT = Path("xla-bench-out")
 CLAIM_FILE = ".xla-bench"
@@ -16,23 +16,12 @@ CLAIM_FILE = ".xla-bench"
 
 def claim_folder(requested: Path | None) -> Path:
     """A folder that no other run has used: `requested` if it is free, else a new dated one inside it."""
-    try:
-        for folder in _candidates(requested):
-            folder.mkdir(parents=True, exist_ok=True)
-            if (folder / "result.json").exists():
-                continue
-            try:
-                (folder / CLAIM_FILE).touch(exist_ok=False)
-            except FileExistsError:
-                continue
-            return folder
-    except OSError as error:
-        raise write_error(requested or DEFAULT_PARENT, error) from None
-    raise AssertionError("the candidates never run out")
+    with writing(requested or DEFAULT_PARENT):
+        return next(filter(_try_to_claim, _candidates(requested)))
 
 
-def newest_folder(parent: Path = DEFAULT_PARENT) -> Path | None:
-    results = list(parent.glob("*/result.json"))
+def newest_folder() -> Path | None:
+    results = list(DEFAULT_PARENT.glob("*/result.json"))
     return max(results, key=lambda path: path.stat().st_mtime).parent if results else None
 
 
@@ -66,3 +55,12 @@ def _candidates(requested: Path | None) -> Iterator[Path]:
     yield dated
     for number in itertools.count(2):
         yield dated.with_name(f"{dated.name}_{number}")
+
+
+def _try_to_claim(folder: Path) -> bool:
+    folder.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(FileExistsError):
+        if not (folder / "result.json").exists():
+            (folder / CLAIM_FILE).touch(exist_ok=False)
+            return True
+    return False

@@ -47,6 +47,13 @@ METRICS = {
     "cache_bytes": MetricSpec("B", Stage.WORKLOAD, exact=True),
 }
 MAIN_TIMES = ("wall_time", "runner_time", "device_time")  # a benchmark's time is the first of these that it has
+
+# What XLA's benchmark CI calls a GPU's metrics. Its other names are ours, in upper case.
+XLA_CI_GPU_NAMES = {
+    "device_time": "GPU_DEVICE_TIME",
+    "memcpy_time": "GPU_DEVICE_MEMCPY_TIME",
+    "peak_memory": "PEAK_GPU_MEMORY",
+}
 PROGRAM_METRICS = [name for name, spec in METRICS.items() if spec.stage != Stage.WORKLOAD]  # any module has these
 _UNKNOWN = MetricSpec("", Stage.WORKLOAD)
 

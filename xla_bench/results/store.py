@@ -71,6 +71,14 @@ def load_manifest(folder: Path) -> Manifest:
     return load_record(folder / MANIFEST_FILE, Manifest, "record of a suite")
 
 
+def load_cached(path: Path, kind: type[_Stored]) -> _Stored | None:
+    """For a file of our own that we can do without. Returns None if it is absent or damaged."""
+    try:
+        return msgspec.convert(json.loads(path.read_bytes()), kind)
+    except (OSError, ValueError, msgspec.ValidationError):
+        return None
+
+
 def load_record(path: Path, record_type: type[_Stored], noun: str) -> _Stored:
     remedy = f"Name a {noun} that xla-bench wrote: its folder, its JSON file, or the output of --format=json."
     text = decode_text(read_input(path, MAX_RESULT_BYTES))

@@ -1,6 +1,7 @@
 """Saves a result as it grows, so that even `kill -9` loses no finished benchmark."""
 
 import math
+import os
 import shutil
 import time
 from collections.abc import Sequence
@@ -10,13 +11,14 @@ import msgspec
 
 from xla_bench.devices.probe import describe_machine
 from xla_bench.results.folder import unique_stem
-from xla_bench.results.model import Benchmark, Result
-from xla_bench.results.revision import current_revision
+from xla_bench.results.model import Benchmark, Result, Revision
 from xla_bench.results.store import PARTS_FOLDER, save_result, to_json
 from xla_bench.system.files import write_whole
+from xla_bench.system.git import GitError, git
 
 # Rewriting the whole file costs more as it grows, so it gets at most this share of the time.
 _REWRITE_SHARE = 0.02
+_GIT_SECONDS = 3
 
 
 class ResultWriter:
@@ -44,3 +46,18 @@ class ResultWriter:
         save_result(result, self.folder)
         shutil.rmtree(self.folder / PARTS_FOLDER, ignore_errors=True)
         return result
+
+
+def current_revision() -> Revision | None:
+    """The commit of the repository that the command runs in."""
+    try:
+        status = git(None, "status", "--porcelain=v2", "--branch", "--untracked-files=no", timeout=_GIT_SECONDS)
+    except GitError:
+        return None
+    lines = os.fsencode(status).decode(errors="replace").splitlines()
+    headers = dict(line[2:].split(" ", 1) for line in lines if line.startswith("# branch."))
+    commit, branch = headers.get("branch.oid", "(initial)"), headers.get("branch.head")
+    if commit == "(initial)":
+        return None
+    dirty = any(not line.startswith("#") for line in lines)
+    return Revision(commit=commit, branch=None if branch == "(detached)" else branch, dirty=dirty)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from xla_bench.results.store import load_cached
 from xla_bench.suites.prepared import PreparedJob
 from xla_bench.system.errors import XlaBenchError
 from xla_bench.system.files import write_whole
@@ -40,10 +41,7 @@ def remember(seconds: Mapping[str, float]) -> None:
 
 
 def _stored() -> dict[str, float]:
-    try:
-        return msgspec.json.decode(_file().read_bytes(), type=dict[str, float])
-    except (OSError, msgspec.DecodeError):
-        return {}
+    return load_cached(_file(), dict[str, float]) or {}
 
 
 def _file() -> Path:

@@ -13,8 +13,7 @@ import psutil
 from xla_bench.jobs.job import Progress
 from xla_bench.results.model import Benchmark
 from xla_bench.suites.durations import expected_seconds
-from xla_bench.suites.locks import retry_pause, try_locks
-from xla_bench.suites.pools import Pool, waiting_for
+from xla_bench.suites.pools import Pool, retry_pause, try_locks, waiting_for
 from xla_bench.suites.prepared import PreparedJob
 from xla_bench.suites.scheduler import Demand, Scheduler, Start, best_order
 from xla_bench.suites.watcher import Watcher
@@ -103,8 +102,7 @@ class _PoolRun:
             if slots[0].cores:
                 os.sched_setaffinity(0, slots[0].cores)  # of this thread alone, and so of its children
             positions = tuple(slot.position for slot in slots if slot.position is not None)
-            runtime = dataclasses.replace(ready.job.runtime, devices=positions or None)
-            placed = dataclasses.replace(ready, job=dataclasses.replace(ready.job, runtime=runtime))
+            placed = dataclasses.replace(ready, job=ready.job.with_runtime(devices=positions or None))
             self._ended.put((start, self._run(placed, progress)))
         except BaseException as error:
             self._ended.put((start, error))

@@ -16,7 +16,7 @@ from xla_bench.results.store import load_manifest, load_result, result_file, to_
 from xla_bench.suites.prepared import job_record
 from xla_bench.suites.result_folder import save_in_order
 from xla_bench.system.errors import InputError
-from xla_bench.system.files import write_error, write_whole
+from xla_bench.system.files import write_whole, writing
 from xla_bench.system.units import format_names
 
 
@@ -126,8 +126,6 @@ def _gaps(parts: Sequence[_Part], planned: Sequence[str]) -> list[str]:
 def _copy_files(id: str, source: Path, target: Path) -> None:
     old, new = JobFiles(source, unique_stem(id)), JobFiles(target, unique_stem(id))
     for origin, copy in ((old.folder, new.folder), (old.xspace.parent, new.xspace.parent)):
-        try:
+        with writing(copy):
             if origin.is_dir():
                 shutil.copytree(origin, copy, symlinks=True, dirs_exist_ok=True)
-        except OSError as error:
-            raise write_error(copy, error) from None

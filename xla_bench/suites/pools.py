@@ -1,19 +1,25 @@
-"""This machine's devices, as the slots that jobs take."""
+"""This machine's devices, as the slots that jobs take, and the locks that keep other processes off them."""
 
 import collections
+import contextlib
 import dataclasses
 import os
 import platform
+import random
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from xla_bench.devices import cpu, gpus
 from xla_bench.devices.cgroups import read_setting
 from xla_bench.devices.visibility import visible_devices
-from xla_bench.system.errors import InputError
+from xla_bench.system import locks
+from xla_bench.system.errors import InputError, XlaBenchError
 
 _TWO_DEVICES_A_CHIP = ("v3", "7x")
+LOCK_FOLDER_VARIABLE = "XLA_BENCH_LOCK_DIR"
+# Not TMPDIR, which differs between users and between jobs.
+_LOCK_FOLDER = "/tmp/xla-bench-locks"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,6 +87,31 @@ def waiting_for(slots: Sequence[Slot]) -> str:
 def is_of_kind(name: str, kind: str | None) -> bool:
     """An L4 is not an L40S."""
     return kind is None or bool(re.search(rf"(?<![a-z0-9]){re.escape(kind)}(?![0-9])", name, re.IGNORECASE))
+
+
+def try_locks(names: Iterable[str]) -> contextlib.ExitStack | None:
+    """All of them, until the stack is closed, or none. They hold against every user's xla-bench."""
+    folder = Path(os.environ.get(LOCK_FOLDER_VARIABLE) or _LOCK_FOLDER)
+    with contextlib.ExitStack() as held:
+        try:
+            with contextlib.suppress(FileExistsError):
+                folder.mkdir(parents=True)
+                folder.chmod(0o1777)
+            for name in names:
+                held.enter_context(locks.acquire(folder / name, timeout=0, any_user=True))
+        except BlockingIOError:
+            return None
+        except OSError as error:
+            raise XlaBenchError(
+                f"cannot lock a device in {folder}: {error.strerror}.",
+                f"Set {LOCK_FOLDER_VARIABLE} to a local folder that all who benchmark here may write to.",
+            ) from None
+        return held.pop_all()
+
+
+def retry_pause() -> float:
+    # Two processes that retried in step could each keep catching half of what the other needs.
+    return random.uniform(0.25, 0.5)
 
 
 def _lock_name(device: gpus.Device) -> str:

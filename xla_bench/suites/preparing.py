@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import os
+import sys
 from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,7 +14,7 @@ from xla_bench.engines.environment import flags_in_force, recorded_environment
 from xla_bench.engines.failures import JobFailed
 from xla_bench.engines.resolve import SOFTWARE_INPUTS, find_software, make_job
 from xla_bench.installs import require_extra
-from xla_bench.jobs.job import Job, Progress
+from xla_bench.jobs.job import Job, Progress, Runtime
 from xla_bench.jobs.schema import OptionValues, flag_texts
 from xla_bench.programs.folders import MAX_MODULE_BYTES
 from xla_bench.programs.loading import programs_in
@@ -25,7 +26,6 @@ from xla_bench.suites.pools import Pool, accelerator_pool, cpu_pool, is_of_kind
 from xla_bench.suites.prepared import PLACING, PreparedJob, failed_by, unmeasured
 from xla_bench.suites.reserving import devices_needed
 from xla_bench.suites.settings import Settings
-from xla_bench.suites.stamps import file_stamp, software_stamp
 from xla_bench.system.errors import XlaBenchError
 from xla_bench.system.files import read_input
 from xla_bench.system.redaction import shown_url
@@ -158,6 +158,29 @@ class Preparer:
             self._cores_per_job,
         ]
         return hashlib.sha256(ascii(facts).encode()).hexdigest()
+
+
+def software_stamp(runtime: Runtime) -> list[str]:
+    """A stamp changes when a file or the software is replaced, so that --resume measures again."""
+    if runtime.engine == "hlo_runner":
+        return [file_stamp(runtime.hlo_runner or Path())]
+    python = runtime.python
+    folders = python.parent.parent.glob("lib/python*/*-packages") if python else map(Path, sys.path)
+    packages = [each for folder in folders for name in ("jax", "libtpu") for each in folder.glob(f"{name}*.dist-info")]
+    return [str(python or sys.version), *sorted({_package_stamp(each) for each in packages})]
+
+
+def file_stamp(path: Path) -> str:
+    try:
+        status = path.stat()
+    except OSError:
+        return str(path)
+    return f"{path} {status.st_size} {status.st_mtime_ns}"
+
+
+def _package_stamp(folder: Path) -> str:
+    # A wheel that was built here keeps its version when it is built again.
+    return file_stamp(folder / "RECORD") if (folder / "direct_url.json").exists() else folder.name
 
 
 def _refused(planned: PlannedJob, error: XlaBenchError) -> Benchmark:

@@ -11,6 +11,7 @@ from google.protobuf import text_format
 
 from xla_bench.jobs import values
 from xla_bench.programs.loading import load_programs
+from xla_bench.results.metrics import XLA_CI_GPU_NAMES
 from xla_bench.suites.matrix import Choice
 from xla_bench.suites.model import Absent, Case, Download, Source, Suite, text_digest
 from xla_bench.suites.settings import KEYS
@@ -31,12 +32,7 @@ Statistic comparison:1:Comparison
 Comparison baseline:1:Number threshold:2:Number
 Number value:1:double
 """)
-_METRICS = {
-    "GPU_DEVICE_TIME": "device_time",
-    "GPU_DEVICE_MEMCPY_TIME": "memcpy_time",
-    "PEAK_GPU_MEMORY": "peak_memory",
-    "WALL_TIME": "wall_time",
-}
+_METRICS = {"WALL_TIME": "wall_time"} | {theirs: ours for ours, theirs in XLA_CI_GPU_NAMES.items()}
 # The registry's fixed baselines hold on the GPU that it names. A CPU's category does not say which CPU.
 _BUDGETED = ("device_time", "peak_memory")
 _UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "GB": 2.0**30}  # what XLA's scripts label GB is 2**30 bytes

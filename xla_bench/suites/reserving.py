@@ -12,8 +12,7 @@ from xla_bench.devices.gpus import Device
 from xla_bench.engines.accelerators import usable_devices
 from xla_bench.engines.embedded.session import open_session
 from xla_bench.jobs.job import Job, JobFiles, Progress, Runtime
-from xla_bench.suites.locks import retry_pause, try_locks
-from xla_bench.suites.pools import Slot, cpu_pool, slot_of, waiting_for
+from xla_bench.suites.pools import Slot, cpu_pool, retry_pause, slot_of, try_locks, waiting_for
 from xla_bench.system.errors import XlaBenchError
 
 # Text without any of these runs on one device, and needs no parser to say so.

@@ -1,22 +1,27 @@
-"""A suite's result folder: what an earlier run left in it, and each job as it ends."""
+"""A suite's result folder: its suite.json, what an earlier run left in it, and each job as it ends."""
 
 import collections
 import contextlib
+import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
 
 from xla_bench.devices.description import Machine
+from xla_bench.programs.program import Program
 from xla_bench.results.comparison import COMPARISON_FILE
-from xla_bench.results.criteria import MANIFEST_FILE, Manifest
+from xla_bench.results.criteria import MANIFEST_FILE, Limits, Manifest
 from xla_bench.results.folder import DEFAULT_PARENT, claim_folder, unique_stem
-from xla_bench.results.model import Benchmark, Notice, Result
+from xla_bench.results.model import SCHEMA_VERSION, Benchmark, Notice, Result
 from xla_bench.results.store import PARTS_FOLDER, RESULT_FILE, load_manifest, load_result, save_result, to_json
 from xla_bench.results.writer import ResultWriter
+from xla_bench.suites.model import Download, Source
+from xla_bench.suites.plan import PlannedJob, SuitePlan
 from xla_bench.system import locks
 from xla_bench.system.errors import InputError
 from xla_bench.system.files import write_error, write_whole
+from xla_bench.workloads.protocol import WorkloadStep
 
 
 @contextlib.contextmanager
@@ -73,6 +78,39 @@ def save_in_order(result: Result, order: Sequence[str], machines: Mapping[str, M
     )
     save_result(result, folder)
     return result
+
+
+def manifest_of(plan: SuitePlan) -> Manifest:
+    contents = [plan.suite.digest, *((case.name, _identity(case.source)) for case in plan.suite.cases)]
+    return Manifest(
+        schema_version=SCHEMA_VERSION,
+        suite=plan.suite.path.name.encode(errors="replace").decode(),
+        digest=hashlib.sha256(ascii(contents).encode()).hexdigest(),
+        planned=[job.id for job in plan.whole],
+        is_whole_suite=len(plan.whole) == len(plan.known_ids),
+        cell=plan.jobs[0].cell if plan.selection.cell is not None and plan.jobs else plan.selection.cell,
+        shard=plan.selection.shard,
+        limits={
+            job.id: Limits(threshold=dict(job.settings.threshold), budget=_budget(job))
+            for job in plan.whole
+            if job.settings.threshold or job.settings.budget
+        },
+        derived_limits={
+            name: Limits(threshold=dict(job.settings.threshold))
+            for job in plan.whole
+            if isinstance(job.source, WorkloadStep)
+            for name in job.source.derived_names
+        },
+    )
+
+
+def _budget(job: PlannedJob) -> dict[str, float]:
+    absent = job.source.absent_metrics if isinstance(job.source, WorkloadStep) else ()
+    return {name: limit for name, limit in job.settings.budget.items() if name not in absent}
+
+
+def _identity(source: Source) -> str | None:
+    return source.sha256 if isinstance(source, Program | Download) else None
 
 
 def _earlier_folder(requested: Path | None, manifest: Manifest) -> Path | None:

@@ -17,8 +17,7 @@ from xla_bench.programs.loading import load_programs
 from xla_bench.suites.matrix import Cell, read_matrix
 from xla_bench.suites.model import Case, Download, Source, Suite, text_digest
 from xla_bench.suites.plan import MAX_JOBS, jobs_of
-from xla_bench.suites.settings import KEYS, Layer
-from xla_bench.suites.slurm_options import SLURM_KEYS
+from xla_bench.suites.settings import KEYS, SLURM_KEYS, Layer
 from xla_bench.suites.validation import Place, Reader, Validator
 from xla_bench.system.errors import InputError
 from xla_bench.system.files import decode_text, read_input

@@ -84,6 +84,15 @@ def write_whole(path: Path, content: str | bytes) -> None:
         scratch.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
 
 
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turns an OSError in the block into an error that names `path` and a remedy."""
+    try:
+        yield
+    except OSError as error:
+        raise write_error(path, error) from None
+
+
 def write_error(path: Path, error: OSError) -> XlaBenchError:
     return XlaBenchError(
         f"cannot write {path}: {error.strerror or error}.", "Free some space, or choose a folder that you may write to."

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import IO
 
 from xla_bench.system import locks
-from xla_bench.system.files import write_error
+from xla_bench.system.files import writing
 
 
 def configuration_folder() -> Path:
@@ -26,7 +26,5 @@ def cache_folder() -> Path:
 
 def cache_lock(name: str, on_wait: Callable[[], None] = lambda: None) -> IO[bytes]:
     path = cache_folder() / "locks" / name
-    try:
+    with writing(path):
         return locks.acquire(path, on_wait=on_wait)
-    except OSError as error:
-        raise write_error(path, error) from None

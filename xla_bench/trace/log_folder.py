@@ -5,7 +5,7 @@ from pathlib import Path
 
 from xla_bench.results.folder import file_stem
 from xla_bench.system.errors import InputError
-from xla_bench.system.files import read_input, write_error, write_whole
+from xla_bench.system.files import read_input, write_whole, writing
 from xla_bench.trace.discovery import Profile, trace_stem
 from xla_bench.trace.xspace import SIZE_LIMIT
 
@@ -19,7 +19,9 @@ def lay_out(profiles: Sequence[Profile], folder: Path, link: bool) -> list[list[
         for source in profile.files:
             target = _unused(run, file_stem(trace_stem(source)), ".xplane.pb")
             if link and _is_plain(source):
-                _link(source, target)
+                with writing(target):
+                    run.mkdir(parents=True, exist_ok=True)
+                    target.symlink_to(source.resolve())
             else:
                 write_whole(target, read_input(source, SIZE_LIMIT))
             files.append(target.relative_to(folder))
@@ -44,11 +46,3 @@ def _unused(parent: Path, stem: str, suffix: str) -> Path:
 def _is_plain(path: Path) -> bool:
     with path.open("rb") as stream:
         return stream.read(2) != b"\x1f\x8b"
-
-
-def _link(source: Path, target: Path) -> None:
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.symlink_to(source.resolve())
-    except OSError as error:
-        raise write_error(target, error) from None

@@ -8,18 +8,17 @@ from pathlib import Path
 from xla_bench.engines.hlo_runner.timing_lines import MARK, Repeat, repeats_in
 from xla_bench.programs.folders import name_for
 from xla_bench.results.enums import Kind, Status
-from xla_bench.results.model import Benchmark, Cell, Column, Metric, Notice, Setup, Table
+from xla_bench.results.model import Benchmark, Cell, Metric, Notice, Setup, Table
+from xla_bench.results.tables import columns
 from xla_bench.system.files import decode_text, read_head, read_input
 
 MAX_LOG_BYTES = 2_000_000_000
 _STARTED = re.compile(r"\*\* Running ([^\n]{1,4096}?) \*\*")
 _PROFILED = ("Saving xspace result to", "--xla_gpu_dump_xspace_to=")
 _CONTROL_CHARACTER = re.compile("[\x00-\x07\x0e-\x19\x1c-\x1f]")
-_COLUMNS = [
-    *(Column(key=key, label=key, unit="count") for key in ("launch", "repeats", "samples")),
-    Column(key="first", label="first repeat", unit="s"),
-    *(Column(key=key, label=key, unit="s") for key in ("median", "fastest", "slowest")),
-]
+_COLUMNS = columns(
+    "launch:count", "repeats:count", "samples:count", "first:s:first repeat", "median:s", "fastest:s", "slowest:s"
+)
 
 
 def runner_log_text(path: Path) -> str | None:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from xla_bench.results.model import Cell, Table
+from xla_bench.results.tables import columns, table
 from xla_bench.trace.compilations import Compilation, Reasons
 from xla_bench.trace.host_work import UNTRACED, Cause, HostWork
 from xla_bench.trace.idle import IdleTime
 from xla_bench.trace.model import PS_PER_SECOND, Trace
-from xla_bench.trace.tables.layout import columns, table
 
 
 def idle_table(idle: IdleTime, top: int) -> Table:

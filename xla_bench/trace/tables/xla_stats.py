@@ -3,9 +3,9 @@
 import statistics
 
 from xla_bench.results.model import Cell, Table
+from xla_bench.results.tables import columns, table
 from xla_bench.trace.model import Trace
 from xla_bench.trace.tables.devices import peak_device_memory
-from xla_bench.trace.tables.layout import columns, table
 
 # Microseconds, or bytes for the peak; None for what the trace does not record.
 Totals = dict[str, float | None]

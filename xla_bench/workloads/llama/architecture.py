@@ -16,7 +16,7 @@ _Size = Annotated[int, msgspec.Meta(ge=1, le=MAX_WIDTH)]
 _Positive = Annotated[float, msgspec.Meta(gt=0)]
 
 
-class Architecture(msgspec.Struct, frozen=True, kw_only=True):
+class Architecture(msgspec.Struct, frozen=True):
     """These are the first fields of `Model` in models/, which explains them."""
 
     layers: int
@@ -27,8 +27,8 @@ class Architecture(msgspec.Struct, frozen=True, kw_only=True):
     head_size: int
     vocabulary: int
     max_positions: int
-    norm_epsilon: float = 1e-5
     rope_theta: float
+    norm_epsilon: float = 1e-5
     rope_factor: float = 1.0
     rope_wavelengths: tuple[float, float] | None = None
     tied: bool = False

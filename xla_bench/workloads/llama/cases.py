@@ -1,8 +1,8 @@
-"""The benchmarks that the options stand for."""
+"""What the user asks for, on the command line or in a suite file, and the benchmarks that it stands for."""
 
 import dataclasses
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -12,7 +12,6 @@ from xla_bench.results.model import Cell
 from xla_bench.system.errors import InputError
 from xla_bench.workloads.llama.catalog import TINY
 from xla_bench.workloads.llama.mix import Mix, read_mix
-from xla_bench.workloads.llama.options import LlamaOptions
 from xla_bench.workloads.llama.sources import Source, find_source
 
 MAX_CASES = 1_000
@@ -23,6 +22,20 @@ _DEFAULTS: _Sizes = ((16, 32, 64, 128, 256, 512, 1024), (1, 32), (2048,))
 _TINY_DEFAULTS: _Sizes = ((16, 64, 256), (1, 8), (512,))
 _COMPILE_DEFAULTS: _Sizes = ((1024,), (32,), (2048,))
 _SHORTEST_PROMPT, _CONTEXT_STEP = 16, 128
+
+
+class LlamaOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """None leaves a choice to us. No prompt lengths skip prefill, and no batch sizes skip decode."""
+
+    model: str = "tiny"  # a built-in shape, a Hugging Face id or a folder
+    dtype: Literal["f32", "bf16", "f16"] | None = None
+    quantize: Literal["none", "int8", "fp8"] = "none"
+    tensor_parallel: int | None = None
+    random_weights: bool | None = None
+    prompt_lengths: tuple[int, ...] | None = None
+    batch_sizes: tuple[int, ...] | None = None
+    context_lengths: tuple[int, ...] | None = None
+    mix: str | None = None  # a file of prompt and answer lengths
 
 
 class Case(msgspec.Struct, frozen=True, kw_only=True):

@@ -9,14 +9,7 @@ TINY = "tiny"
 
 
 def _shape(layers: int, hidden: int, intermediate: int, heads: int, kv_heads: int, **family: Any) -> Architecture:
-    sizes: dict[str, Any] = {
-        "layers": layers,
-        "hidden": hidden,
-        "intermediate": intermediate,
-        "heads": heads,
-        "kv_heads": kv_heads,
-    }
-    return Architecture(**sizes, head_size=hidden // heads, **family)
+    return Architecture(layers, hidden, intermediate, heads, kv_heads, head_size=hidden // heads, **family)
 
 
 _2 = {"vocabulary": 32_000, "max_positions": 4096, "rope_theta": 10_000.0}

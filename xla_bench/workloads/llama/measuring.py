@@ -7,7 +7,6 @@ from pathlib import Path
 
 import msgspec
 
-from xla_bench.engines.failures import JobFailed
 from xla_bench.jobs.job import Arguments, Job, JobFiles, Progress, Provider, prefixed
 from xla_bench.measure.jobs import measure_job
 from xla_bench.measure.measurement import benchmark_of
@@ -35,7 +34,9 @@ def measure_cases(
     done = {}
     for case, job in jobs.items():
         if not job.compile_only and (failure := misfit(case, hardware)):
-            done[case] = with_llama_metrics(case, hardware, _failed(job, result_folder, failure), result_folder)
+            failed = benchmark_of(job, JobFiles.of(job, result_folder), [], failure)
+            # It was never lowered, so it has no module.
+            done[case] = with_llama_metrics(case, hardware, msgspec.structs.replace(failed, module=None), result_folder)
             keep(done[case])
     if cases := [case for case in jobs if case not in done]:
         progress(f"loading {cases[0].source.weights}")
@@ -96,8 +97,3 @@ def _with_dated_executable(benchmark: Benchmark, case: Case, folder: Path) -> Be
 def _file_name(case: Case) -> str:
     words = (f"{key}{value}" if isinstance(value, int) else str(value) for key, value in case.params.items())
     return "_".join([file_stem(case.source.name), case.phase, *words])
-
-
-def _failed(job: Job, result_folder: Path, failure: JobFailed) -> Benchmark:
-    # It was never lowered, so it has no module.
-    return msgspec.structs.replace(benchmark_of(job, JobFiles.of(job, result_folder), [], failure), module=None)

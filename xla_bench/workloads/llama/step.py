@@ -8,12 +8,11 @@ from typing import Any
 from xla_bench.jobs import values
 from xla_bench.jobs.job import Job, Progress
 from xla_bench.results.model import Benchmark
-from xla_bench.workloads.llama.cases import Case, LlamaPlan, plan
+from xla_bench.workloads.llama.cases import Case, LlamaOptions, LlamaPlan, plan
 from xla_bench.workloads.llama.catalog import short_name
 from xla_bench.workloads.llama.hardware import find_hardware
 from xla_bench.workloads.llama.measuring import measure_cases
 from xla_bench.workloads.llama.offline import offline_benchmarks, offline_name
-from xla_bench.workloads.llama.options import LlamaOptions
 from xla_bench.workloads.protocol import ReadTable, WorkloadStep
 
 
