@@ -255,3 +255,21 @@ def test_on_a_tpu_a_loop_encloses_its_body_and_a_collective_runs_from_start_to_d
     assert micros(rows(path, "time_split")["TPU:0"], "compute", "collectives") == [89, 11]
     (gather,) = rows(path, "collectives").values()
     assert (gather["bytes"], gather["bus_bandwidth"]) == (4000, pytest.approx(4000 / 40e-6 * 3 / 4))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "stream_executor::gpu::(anonymous namespace)::DelayKernel(stream_executor::GpuSemaphoreState volatile*)",
+        "_ZN15stream_executor3gpu12_GLOBAL__N_111DelayKernelEPVNS_17GpuSemaphoreStateES2_",
+    ],
+)
+def test_the_kernel_that_holds_back_xlas_timer_is_no_work(path, name):
+    space = Space()
+    busy, waiting = space.gpu(0), space.gpu(1)
+    for gpu in (busy, waiting):
+        gpu.event("Stream #7", name, 0, 298, **of_op("fusion"))
+    busy.event("Stream #7", "fusion", 298, 22, **of_op("fusion"))
+    benchmark = only_benchmark(space.write(path))
+    assert benchmark.metrics["device_time"].value == read_run_profile(path).busy_time == pytest.approx(22e-6)
+    assert [(op.name, op.count) for op in benchmark.ops] == [("fusion", 1)]

@@ -20,6 +20,9 @@ from xla_bench.trace.planes import TimedEvents, timed_events
 from xla_bench.trace.self_time import with_self_times
 from xla_bench.trace.xspace import Line, Plane
 
+# XLA's GPU timer starts this kernel, which spins until the host has launched the work that is to be timed.
+_DELAY_KERNEL = re.compile(r"(void |_ZN15)?stream_executor.*DelayKernel|DelayKernel\b")
+
 
 def is_accelerator(plane: Plane) -> bool:
     return bool(re.fullmatch(r"/device:GPU.*|/device:TPU:\d+", plane.name))
@@ -58,6 +61,7 @@ class AcceleratorReader:
             numbers.append("correlation_id")
         timed = timed_events(plane, lines, self.origin_ns, DEVICE_LABELS, numbers)
         stream_totals = None if backend == "tpu" else _stream_totals(timed)
+        timed = timed.without(timed.where([bool(_DELAY_KERNEL.match(own.name)) for own in timed.metadata]))
         clock_times = self._clock_times(timed) if backend == "tpu" else None
         events = self._events(timed, backend)
         if backend == "tpu":

@@ -42,6 +42,15 @@ class TimedEvents:
             return np.zeros(0, np.int64)
         return np.flatnonzero(np.array(chosen_signatures)[self.signature])
 
+    def without(self, rows: Ints) -> "TimedEvents":
+        if not len(rows):
+            return self
+        start, end, lane, signature = (
+            np.delete(each, rows) for each in (self.start, self.end, self.lane, self.signature)
+        )
+        numbers = {name: np.delete(column, rows) for name, column in self.numbers.items()}
+        return dataclasses.replace(self, start=start, end=end, lane=lane, signature=signature, numbers=numbers)
+
     def having(self, number: str) -> Mask:
         return self.numbers[number] != ABSENT if number in self.numbers else np.zeros(len(self.start), bool)
 
