@@ -12,6 +12,7 @@ from xla_bench.devices.gpus import find_accelerators
 from xla_bench.engines.child import Child
 from xla_bench.engines.environment import child_environment
 from xla_bench.engines.failures import JobFailed
+from xla_bench.engines.hlo_runner.runfiles import with_own_runfiles
 from xla_bench.engines.watchdog import Watchdog
 from xla_bench.jobs.job import Runtime
 from xla_bench.results.enums import ErrorKind
@@ -81,9 +82,9 @@ def flags_of(path: Path, runtime: Runtime, watchdog: Watchdog) -> frozenset[str]
     if key not in _flags_by_file:
         # A profiler would record the question too, so the launcher is used only if the runner cannot do without.
         launchers = [*([()] if path.is_file() else []), *([runtime.launcher] if runtime.launcher else [])]
-        text = ""
+        text, environment = "", with_own_runfiles(child_environment(runtime), path) | {"XLA_FLAGS": ""}
         for launcher in launchers:
-            text = _help_text([*launcher, str(path), "--help"], runtime, watchdog)
+            text = _help_text([*launcher, str(path), "--help"], environment, watchdog)
             if "num_repeats" in (flags := frozenset(_FLAG_IN_HELP.findall(text))):
                 _flags_by_file[key] = flags
                 break
@@ -97,10 +98,10 @@ def flags_of(path: Path, runtime: Runtime, watchdog: Watchdog) -> frozenset[str]
     return _flags_by_file[key]
 
 
-def _help_text(command: list[str], runtime: Runtime, watchdog: Watchdog) -> str:
+def _help_text(command: list[str], environment: dict[str, str], watchdog: Watchdog) -> str:
     with tempfile.TemporaryDirectory(prefix="xla-bench-") as scratch:
         log, limit = Path(scratch, "help.txt"), Watchdog(max(watchdog.seconds_left(), 1))
-        with Child(command, child_environment(runtime) | {"XLA_FLAGS": ""}, log, limit) as child:
+        with Child(command, environment, log, limit) as child:
             try:
                 child.wait()
             except JobFailed:
