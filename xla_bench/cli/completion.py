@@ -13,6 +13,7 @@ from collections.abc import Sequence
 
 from xla_bench.cli.main import COMMANDS, parser_of
 from xla_bench.cli.parser import Parser, choices_of, is_boolean, one_of
+from xla_bench.devices.targets import TARGET_NAMES
 from xla_bench.system.errors import ExitStatus
 
 
@@ -60,8 +61,6 @@ def _copy_flags(source: Parser, target: argparse.ArgumentParser) -> None:
 
 def _values_of(action: argparse.Action) -> Sequence[str] | None:
     if "--target" in action.option_strings:
-        from xla_bench.devices.targets import TARGET_NAMES
-
         return TARGET_NAMES
     if action.dest == "model":
         from xla_bench.workloads.llama.catalog import SHAPES

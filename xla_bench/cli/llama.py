@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from xla_bench.jobs.job import Job
     from xla_bench.reports.document import Document
     from xla_bench.results.model import Result
-    from xla_bench.workloads.llama.cases import LlamaOptions, LlamaPlan
+    from xla_bench.workloads.llama.cases import LlamaPlan
     from xla_bench.workloads.llama.hardware import Hardware
 
     Setups = list[tuple[LlamaPlan, Job, Hardware]]
@@ -86,13 +86,17 @@ def main(args: argparse.Namespace) -> ExitStatus:
 
 def _setups(args: argparse.Namespace, token: str | None) -> "Setups":
     """The plan for this machine, or one for each target, with a job that holds its settings."""
-    from xla_bench.workloads.llama.cases import plan
+    from xla_bench.workloads.llama.cases import LlamaOptions, plan
     from xla_bench.workloads.llama.hardware import Hardware, find_hardware, usual_device_count
 
     options = job_flags.options_from(args)
     if uses_runner(options):
         raise InputError("the hlo_runner engine cannot be given a model's weights.", "Use the embedded engine.")
-    planned, setups = plan(_options(args), bool(args.targets), token), []
+    if args.quantize and args.quantize_weights is (args.quantize == "none"):
+        raise InputError(f"--quantize={args.quantize} contradicts --quantize_weights.", "Give one of them.")
+    chosen = {name: getattr(args, name) for name in LlamaOptions.__struct_fields__}
+    chosen["quantize"] = args.quantize or ("int8" if args.quantize_weights else "none")
+    planned, setups = plan(LlamaOptions(**chosen), bool(args.targets), token), []
     for like in job_flags.jobs_from(args, [planned.cases[0].job().program], options):
         if args.export and not args.targets and like.runtime.backend != "auto":
             hardware = Hardware(backend=like.runtime.backend)
@@ -100,15 +104,6 @@ def _setups(args: argparse.Namespace, token: str | None) -> "Setups":
             hardware = find_hardware(like)
         setups.append((planned.on(args.tensor_parallel or usual_device_count(planned, hardware)), like, hardware))
     return setups
-
-
-def _options(args: argparse.Namespace) -> "LlamaOptions":
-    from xla_bench.workloads.llama.cases import LlamaOptions
-
-    if args.quantize and args.quantize_weights is (args.quantize == "none"):
-        raise InputError(f"--quantize={args.quantize} contradicts --quantize_weights.", "Give one of them.")
-    chosen = {name: getattr(args, name) for name in LlamaOptions.__struct_fields__}
-    return LlamaOptions(**{**chosen, "quantize": args.quantize or ("int8" if args.quantize_weights else "none")})
 
 
 def _export(setups: "Setups", folder: Path) -> ExitStatus:

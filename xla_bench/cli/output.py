@@ -2,7 +2,9 @@
 
 import argparse
 import shlex
+import shutil
 import sys
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -80,8 +82,6 @@ def repeat_errors(errors: Sequence[str], format: str) -> None:
 
 def _follow_first_rank(jobs: Sequence["Job"], rank: int) -> "Result":
     """Rank 0 stores and prints the one result. Another rank keeps its files only to explain a failure."""
-    import shutil
-    import tempfile
 
     from xla_bench.measure.jobs import measure_all
     from xla_bench.reports.saving import recording

@@ -29,7 +29,7 @@ class Disqualified(Exception):
 
 
 @dataclasses.dataclass
-class Entry:
+class Contender:
     setting: Setting
     log_ratios: list[float] = dataclasses.field(default_factory=list)
     outcome: str = "racing"  # then chosen, beaten, no_gain, failed or wrong_output
@@ -43,7 +43,7 @@ class Entry:
 Measure = Callable[[Setting], float]  # the log of the setting's value over the default's; may raise Disqualified
 
 
-def search(values: Mapping[str, Sequence[str]], measure: Measure, threshold: float) -> list[Entry]:
+def search(values: Mapping[str, Sequence[str]], measure: Measure, threshold: float) -> list[Contender]:
     """Every setting that was tried. At most one is `chosen`.
 
     A small grid is raced whole. Otherwise each flag races alone, and then those that helped race together.
@@ -51,9 +51,9 @@ def search(values: Mapping[str, Sequence[str]], measure: Measure, threshold: flo
     gain = math.log1p(threshold)
     options = [[f"--{name}={value}" for value in choices] for name, choices in values.items()]
     whole = math.prod(len(choices) + 1 for choices in options) - 1 <= LARGEST_GRID
-    entries = [Entry(setting) for setting in (_grid(options) if whole else zip(itertools.chain(*options)))]
+    entries = [Contender(setting) for setting in (_grid(options) if whole else zip(itertools.chain(*options)))]
     _race(entries, entries, measure, gain)
-    if not whole and (together := [Entry(setting) for setting in _combinations(entries, gain)]):
+    if not whole and (together := [Contender(setting) for setting in _combinations(entries, gain)]):
         finalists = [*(entry for entry in entries if entry.outcome == "racing"), *together]
         entries += together
         _race(finalists, entries, measure, gain)
@@ -70,7 +70,7 @@ def _grid(options: list[list[str]]) -> list[Setting]:
     return sorted((setting for cell in cells if (setting := tuple(filter(None, cell)))), key=len)
 
 
-def _race(racing: list[Entry], everyone: list[Entry], measure: Measure, gain: float) -> None:
+def _race(racing: list[Contender], everyone: list[Contender], measure: Measure, gain: float) -> None:
     for rounds in range(1, _MOST_ROUNDS + 1):
         for entry in racing:
             try:
@@ -83,8 +83,8 @@ def _race(racing: list[Entry], everyone: list[Entry], measure: Measure, gain: fl
             return
 
 
-def _survivors(racing: list[Entry], noise: float, gain: float, rounds: int) -> list[Entry]:
-    def margin(entry: Entry) -> float:
+def _survivors(racing: list[Contender], noise: float, gain: float, rounds: int) -> list[Contender]:
+    def margin(entry: Contender) -> float:
         return _MARGIN * noise / math.sqrt(len(entry.log_ratios))
 
     ranked = sorted(racing, key=lambda entry: entry.mean)
@@ -100,13 +100,13 @@ def _survivors(racing: list[Entry], noise: float, gain: float, rounds: int) -> l
     return [entry for entry in racing if entry.outcome == "racing"]
 
 
-def _simplest_of_the_best(entries: list[Entry], gain: float, noise: float) -> Entry:
+def _simplest_of_the_best(entries: list[Contender], gain: float, noise: float) -> Contender:
     """A flag that gains less than the threshold, or than noise could, is left out."""
     penalty = max(gain, noise * math.sqrt(2 / min(len(entry.log_ratios) for entry in entries)))
     return min(entries, key=lambda entry: entry.mean + penalty * len(entry.setting))
 
 
-def _combinations(entries: list[Entry], gain: float) -> list[Setting]:
+def _combinations(entries: list[Contender], gain: float) -> list[Setting]:
     """The best two flags together, the best three, and so on, each with its best value."""
     noise = _noise(entries)
     best: dict[str, str] = {}
@@ -117,7 +117,7 @@ def _combinations(entries: list[Entry], gain: float) -> list[Setting]:
     return [flags[:count] for count in range(2, len(flags) + 1)]
 
 
-def _noise(entries: list[Entry]) -> float:
+def _noise(entries: list[Contender]) -> float:
     """The standard deviation of one pair's log ratio, pooled over the settings."""
     repeated = [entry.log_ratios for entry in entries if len(entry.log_ratios) > 1]
     if not repeated:

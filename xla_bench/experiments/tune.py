@@ -12,7 +12,7 @@ from xla_bench.experiments.ab import AbOptions, run_ab, sharing_inputs
 from xla_bench.experiments.commands import command_for, flag_word
 from xla_bench.experiments.paired_run import PairedRun
 from xla_bench.experiments.pairs import SIDES
-from xla_bench.experiments.racing import Disqualified, Entry, Setting
+from xla_bench.experiments.racing import Contender, Disqualified, Setting
 from xla_bench.experiments.shared_inputs import SharedInputs
 from xla_bench.jobs.job import Job, Progress, prefixed
 from xla_bench.measure.interleaving import log_ratio
@@ -126,7 +126,7 @@ class _Race:
         return [notice for code, notice in by_code.items() if all(code != other.code for other in besides)]
 
 
-def _trial_of(entry: Entry) -> Trial:
+def _trial_of(entry: Contender) -> Trial:
     return Trial(
         xla_flags=list(entry.setting),
         outcome=entry.outcome,

@@ -15,7 +15,7 @@ from xla_bench.installs.interpreters import PYTHON_VERSIONS, installed_python
 from xla_bench.installs.jax_wheels import names_a_folder, wheels_for, wheels_key
 from xla_bench.installs.lockfiles import exclusive, installer_variables
 from xla_bench.system.errors import InputError, XlaBenchError
-from xla_bench.system.files import write_error
+from xla_bench.system.files import writing
 from xla_bench.system.paths import cache_folder
 from xla_bench.system.processes import Captured, capture
 from xla_bench.system.redaction import redact
@@ -117,17 +117,14 @@ def _newest(requirement: str, index: list[str]) -> Version | None:
 
 
 def _install(folder: Path, python: str, wanted: Sequence[str], version: str) -> None:
-    try:
-        with exclusive(folder):
-            if _is_ready(folder):  # another process was faster
-                return
-            try:
-                _create_environment(folder, python, wanted, version)
-            finally:
-                if not _is_ready(folder):
-                    shutil.rmtree(folder, ignore_errors=True)
-    except OSError as error:
-        raise write_error(folder, error) from None
+    with writing(folder), exclusive(folder):
+        if _is_ready(folder):  # another process was faster
+            return
+        try:
+            _create_environment(folder, python, wanted, version)
+        finally:
+            if not _is_ready(folder):
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 def _create_environment(folder: Path, python: str, wanted: Sequence[str], version: str) -> None:

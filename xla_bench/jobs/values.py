@@ -1,6 +1,7 @@
 """The types of options' values. A reader takes a value from TOML or Python, and raises ValueError if it is wrong."""
 
 import dataclasses
+import difflib
 import math
 import numbers
 import os
@@ -10,6 +11,7 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from xla_bench.devices.targets import TARGET_NAMES, find_target
 from xla_bench.system.errors import InputError
 from xla_bench.system.redaction import is_secret_name
 
@@ -150,7 +152,6 @@ def is_python_version(python: object) -> bool:
 
 
 def suggestion(word: str, valid: Collection[str]) -> str:
-    import difflib
 
     nearest = difflib.get_close_matches(word[:100], list(valid), n=1)
     return f"Did you mean {nearest[0]}?" if nearest else f"Use one of: {', '.join(valid)}."
@@ -262,22 +263,6 @@ def _plugin(value: object) -> str:
     return plugin
 
 
-def _target(value: object) -> str:
-    return name.lower() if _is_target_name(name := word(value)) else name
-
-
-def _find_target(name: str) -> object:
-    from xla_bench.devices.targets import find_target
-
-    return find_target(name)
-
-
-def _is_target_name(name: str) -> bool:
-    from xla_bench.devices.targets import TARGET_NAMES
-
-    return name.lower() in TARGET_NAMES
-
-
 def _is_path(name: str, folder: Path) -> bool:
     return "/" in name or os.path.exists(folder / name)  # noqa: PTH110
 
@@ -330,8 +315,8 @@ JAX = ValueType(
 PLUGIN = ValueType("NAME", _plugin)
 TARGET = ValueType(
     "NAME",
-    _target,
+    lambda value: name.lower() if (name := word(value)).lower() in TARGET_NAMES else name,
     to_flags=lambda target: [target.origin or target.name],
-    to_field=_find_target,
-    is_path=lambda name, folder: not _is_target_name(name) and _is_path(name, folder),
+    to_field=find_target,
+    is_path=lambda name, folder: name.lower() not in TARGET_NAMES and _is_path(name, folder),
 )

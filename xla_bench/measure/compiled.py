@@ -104,18 +104,14 @@ def _estimate(kernels: list[Kernel], spec: DeviceSpec | None) -> list[Notice]:
         for kernel in kernels
         if not kernel.conditional
     )
-    caveats = "".join(
-        caveat
-        for caveat, applies in (
-            (" Loops of unknown length count once.", any(kernel.launches is None for kernel in kernels)),
-            (" Collectives are left out.", any(kernel.kind == "collective" for kernel in kernels)),
-        )
-        if applies
-    )
     message = (
         f"an estimate, not a measurement: at the {spec.name}'s peak arithmetic and memory rates, "
-        f"the kernels take {format_seconds(seconds)}. Expect a real run to take longer.{caveats}"
+        f"the kernels take {format_seconds(seconds)}. Expect a real run to take longer."
     )
+    if any(kernel.launches is None for kernel in kernels):
+        message += " Loops of unknown length count once."
+    if any(kernel.kind == "collective" for kernel in kernels):
+        message += " Collectives are left out."
     return [Notice(code="roofline_estimate", message=message)]
 
 

@@ -18,7 +18,7 @@ SLACK, GOOGLE_CHAT = "Slack", "Google Chat"
 # With these, a message is far below Slack's 50 blocks of 3,000 characters and Google Chat's 32,000 bytes.
 _MAX_PROBLEMS = 10
 _MAX_LINE = 400
-_TURNED_AWAY = (429, 503)
+_RETRY_STATUSES = (429, 503)
 
 
 def check_webhook(webhook: str | None) -> str:
@@ -65,7 +65,7 @@ def send_message(webhook: str, message: dict[str, Any], backoff: Backoff) -> Non
             continue
         if reply.status < 300:
             return
-        if reply.status in _TURNED_AWAY:
+        if reply.status in _RETRY_STATUSES:
             backoff.wait(f"it answered {reply.status}", reply.retry_after())
             continue
         remedy = unsure if reply.status >= 500 else f"Check that {WEBHOOK_VARIABLE} is a webhook that still exists."

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from xla_bench.results.criteria import MANIFEST_FILE, Criteria, Manifest
-from xla_bench.results.folder import CLAIM_FILE
+from xla_bench.results.folder import CLAIM_FILE, unique_stem
 from xla_bench.results.model import SCHEMA_VERSION, Benchmark, Result
 from xla_bench.system.errors import InputError
 from xla_bench.system.files import decode_text, read_input, write_whole
@@ -37,6 +37,11 @@ def save_result(result: Result, folder: Path) -> None:
 def result_file(path: Path) -> Path:
     """Users name a result by its folder or by its file. Its artifacts are relative to this file's parent."""
     return path / RESULT_FILE if path.is_dir() else path
+
+
+def part_file(folder: Path, id: str) -> Path:
+    """Where a finished benchmark is kept until the whole result is saved."""
+    return folder / PARTS_FOLDER / f"{unique_stem(id)}.json"
 
 
 def load_result(path: str | Path) -> Result:

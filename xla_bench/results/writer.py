@@ -10,9 +10,8 @@ from pathlib import Path
 import msgspec
 
 from xla_bench.devices.probe import describe_machine
-from xla_bench.results.folder import unique_stem
 from xla_bench.results.model import Benchmark, Result, Revision
-from xla_bench.results.store import PARTS_FOLDER, save_result, to_json
+from xla_bench.results.store import PARTS_FOLDER, part_file, save_result, to_json
 from xla_bench.system.files import write_whole
 from xla_bench.system.git import GitError, git
 
@@ -33,7 +32,7 @@ class ResultWriter:
     def add(self, benchmark: Benchmark) -> None:
         """A later benchmark of the same id takes the earlier one's place."""
         self._benchmarks[benchmark.id] = benchmark
-        write_whole(self.folder / PARTS_FOLDER / f"{unique_stem(benchmark.id)}.json", to_json(benchmark))
+        write_whole(part_file(self.folder, benchmark.id), to_json(benchmark))
         if (started := time.monotonic()) >= self._next_rewrite:
             save_result(self.result(complete=False), self.folder)
             self._next_rewrite = started + (time.monotonic() - started) / _REWRITE_SHARE

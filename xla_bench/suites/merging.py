@@ -37,8 +37,8 @@ class _Part:
 def merge(paths: Sequence[Path], output_dir: Path | None, command: Sequence[str]) -> Merged:
     """With a gap, what there is gets saved as an incomplete result."""
     parts = [_Part(each, load_manifest(each), load_result(each)) for path in paths for each in _part_folders(path)]
-    _refuse_strangers(parts)
-    _refuse_doubles(parts)
+    _refuse_other_runs(parts)
+    _refuse_duplicates(parts)
     planned = list(dict.fromkeys(id for part in parts for id in part.manifest.planned))
     manifest = msgspec.structs.replace(
         parts[0].manifest,
@@ -83,7 +83,7 @@ def _part_folders(path: Path) -> list[Path]:
     raise InputError(f"{path} holds no result of a suite.", f"Keep a shard's whole folder, with its {MANIFEST_FILE}.")
 
 
-def _refuse_strangers(parts: Sequence[_Part]) -> None:
+def _refuse_other_runs(parts: Sequence[_Part]) -> None:
     first = parts[0]
     for part in parts[1:]:
         remedy = "Merge only the parts of one run."
@@ -96,7 +96,7 @@ def _refuse_strangers(parts: Sequence[_Part]) -> None:
             )
 
 
-def _refuse_doubles(parts: Sequence[_Part]) -> None:
+def _refuse_duplicates(parts: Sequence[_Part]) -> None:
     holders: dict[str, _Part] = {}
     for part in parts:
         for id in (benchmark.id for benchmark in part.result.benchmarks):

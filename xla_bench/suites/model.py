@@ -1,7 +1,6 @@
 """A suite, whichever kind of file it came from."""
 
 import dataclasses
-import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -42,11 +41,7 @@ class Case:
 @dataclasses.dataclass(frozen=True)
 class Suite:
     path: Path
-    digest: str  # of its text
+    text: str
     cases: Sequence[Case]
     defaults: Layer = dataclasses.field(default_factory=dict)
     slurm: Mapping[str, object] = dataclasses.field(default_factory=dict)
-
-
-def text_digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()

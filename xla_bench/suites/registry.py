@@ -13,7 +13,7 @@ from xla_bench.jobs import values
 from xla_bench.programs.loading import load_programs
 from xla_bench.results.metrics import XLA_CI_GPU_NAMES
 from xla_bench.suites.matrix import Choice
-from xla_bench.suites.model import Absent, Case, Download, Source, Suite, text_digest
+from xla_bench.suites.model import Absent, Case, Download, Source, Suite
 from xla_bench.suites.settings import KEYS
 from xla_bench.system.errors import InputError
 from xla_bench.system.protos import Schema
@@ -59,27 +59,27 @@ def read_registry(path: Path, text: str) -> Suite:
                 problems.append(f"{path}:{line}: {benchmark.name}: {error}")
     if problems:
         raise InputError(f"{path} cannot be run.", "\n".join(dict.fromkeys(problems)))
-    return Suite(path, text_digest(text), cases)
+    return Suite(path, text, cases)
 
 
 def _parsed(path: Path, text: str) -> Any:
-    """Fields that a later schema adds are passed over, unless they look like a slip for one that we read."""
+    """Fields that a later schema adds are passed over, unless they look like a typo for one that we read."""
     try:
         suite = text_format.Parse(text, _SCHEMA.message_type("Suite")(), allow_unknown_field=True)
     except text_format.ParseError as error:
-        raise InputError(f"{path}:{str(error)[:400]}", "Mend the registry; it is a protobuf in text form.") from None
+        raise InputError(f"{path}:{str(error)[:400]}", "Fix the registry; it is a protobuf in text form.") from None
     except RecursionError:
         raise InputError(f"{path} nests messages too deeply.", "Check that it is a benchmark registry.") from None
     known = {field.partition(":")[0] for fields in _SCHEMA.members.values() for field in fields} | {"stat"}
-    slips = [
+    typos = [
         f"{path}:{number}: unknown field {field[1]}. Did you mean {nearest[0]}?"
         for number, line in enumerate(text.split("\n"), 1)
         if (field := re.match(r"\s*(\w{1,100})\s*[:{]", line))
         and field[1] not in known
         and (nearest := difflib.get_close_matches(field[1].lower(), known, n=1, cutoff=0.8))
     ]
-    if slips:
-        raise InputError(slips[0], "\n".join(slips[1:50]))
+    if typos:
+        raise InputError(typos[0], "\n".join(typos[1:50]))
     return suite
 
 

@@ -12,9 +12,17 @@ from xla_bench.devices.description import Machine
 from xla_bench.programs.program import Program
 from xla_bench.results.comparison import COMPARISON_FILE
 from xla_bench.results.criteria import MANIFEST_FILE, Limits, Manifest
-from xla_bench.results.folder import DEFAULT_PARENT, claim_folder, unique_stem
+from xla_bench.results.folder import DEFAULT_PARENT, claim_folder
 from xla_bench.results.model import SCHEMA_VERSION, Benchmark, Notice, Result
-from xla_bench.results.store import PARTS_FOLDER, RESULT_FILE, load_manifest, load_result, save_result, to_json
+from xla_bench.results.store import (
+    PARTS_FOLDER,
+    RESULT_FILE,
+    load_manifest,
+    load_result,
+    part_file,
+    save_result,
+    to_json,
+)
 from xla_bench.results.writer import ResultWriter
 from xla_bench.suites.model import Download, Source
 from xla_bench.suites.plan import PlannedJob, SuitePlan
@@ -53,10 +61,6 @@ def resumed_writer(folder: Path, command: Sequence[str], is_still_valid: Callabl
     return writer
 
 
-def part_file(folder: Path, id: str) -> Path:
-    return folder / PARTS_FOLDER / f"{unique_stem(id)}.json"
-
-
 def save_in_order(result: Result, order: Sequence[str], machines: Mapping[str, Machine], folder: Path) -> Result:
     """Saves it in the suite's order, under the machine that ran most of it. A benchmark from another says so."""
     lines = {id: machine.one_line() for id, machine in machines.items()}
@@ -81,7 +85,8 @@ def save_in_order(result: Result, order: Sequence[str], machines: Mapping[str, M
 
 
 def manifest_of(plan: SuitePlan) -> Manifest:
-    contents = [plan.suite.digest, *((case.name, _identity(case.source)) for case in plan.suite.cases)]
+    text_digest = hashlib.sha256(plan.suite.text.encode(errors="replace")).hexdigest()
+    contents = [text_digest, *((case.name, _identity(case.source)) for case in plan.suite.cases)]
     return Manifest(
         schema_version=SCHEMA_VERSION,
         suite=plan.suite.path.name.encode(errors="replace").decode(),

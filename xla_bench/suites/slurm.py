@@ -17,12 +17,11 @@ from xla_bench.devices.probe import describe_machine
 from xla_bench.engines.failures import JobFailed
 from xla_bench.installs import require_extra
 from xla_bench.results.model import Benchmark
-from xla_bench.results.store import load_record, to_json
+from xla_bench.results.store import load_record, part_file, to_json
 from xla_bench.suites import slurm_queue
 from xla_bench.suites.durations import expected_seconds
 from xla_bench.suites.local import Keep
 from xla_bench.suites.prepared import PreparedJob, failed_by, run_job
-from xla_bench.suites.result_folder import part_file
 from xla_bench.suites.watcher import Watcher
 from xla_bench.system.errors import InputError, XlaBenchError
 from xla_bench.system.files import write_whole
@@ -202,11 +201,11 @@ def _saved(task: _Task, folder: Path) -> Benchmark | None:
 
 def _lost(task: _Task, job_id: str, state: str) -> Benchmark:
     try:
-        last_words = (task.log.read_text(errors="replace").strip().splitlines() or [""])[-1][:500]
+        last_line = (task.log.read_text(errors="replace").strip().splitlines() or [""])[-1][:500]
         see_log = f"Slurm's log is {task.log}"
     except OSError:
-        last_words, see_log = "", "It wrote no log. If it started, check that the nodes can write to --output_dir."
-    kind, cause, remedy = _ENDINGS.get(state, ("crash", f"it ended in Slurm with no result. {last_words}".strip(), ""))
+        last_line, see_log = "", "It wrote no log. If it started, check that the nodes can write to --output_dir."
+    kind, cause, remedy = _ENDINGS.get(state, ("crash", f"it ended in Slurm with no result. {last_line}".strip(), ""))
     return failed_by(
         task.ready.planned, JobFailed(kind, f"{cause} (job {job_id}, {state})", f"{remedy} {see_log}".strip())
     )

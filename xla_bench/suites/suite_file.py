@@ -15,7 +15,7 @@ from xla_bench.jobs.values import suggestion
 from xla_bench.programs.folders import name_for
 from xla_bench.programs.loading import load_programs
 from xla_bench.suites.matrix import Cell, read_matrix
-from xla_bench.suites.model import Case, Download, Source, Suite, text_digest
+from xla_bench.suites.model import Case, Download, Source, Suite
 from xla_bench.suites.plan import MAX_JOBS, jobs_of
 from xla_bench.suites.settings import KEYS, SLURM_KEYS, Layer
 from xla_bench.suites.validation import Place, Reader, Validator
@@ -57,7 +57,7 @@ def load_suite(path: Path) -> Suite:
     validator.raise_if_any()
     if not placed:
         raise InputError(f"{path} has no benchmark.", _EXAMPLE)
-    return Suite(path, text_digest(text), [case for _, case in placed], defaults, slurm)
+    return Suite(path, text, [case for _, case in placed], defaults, slurm)
 
 
 def _parsed(path: Path, text: str) -> dict[str, Any]:

@@ -31,7 +31,7 @@ from xla_bench.jobs.schema import flag_texts
 from xla_bench.results.enums import ErrorKind
 from xla_bench.results.model import Metric, Notice, Setup
 from xla_bench.system.errors import InputError, XlaBenchError
-from xla_bench.system.files import replacing, write_error, write_whole
+from xla_bench.system.files import replacing, write_whole, writing
 from xla_bench.trace.run_profile import RunProfile, read_run_profile
 
 _INPUT_FORMATS = {
@@ -111,11 +111,9 @@ class RunnerSession:
         dims = self._reader.exchange("write_arguments", list[list[int]], label=label, **places)
         self._module = self._scratch / "snapshot.pb"
         devices = [self._scratch / f"device_{device}.bin" for device in range(self.description.devices)]
-        try:
+        with writing(self._module):
             module = (self._scratch / "module.pb").read_bytes()
             self._module_flags = {"input_format": write_snapshot(self._module, module, dims, devices)}
-        except OSError as error:
-            raise write_error(self._module, error) from None
 
     def first_run(self) -> dict[str, Metric]:
         if self.job.dump_outputs:
