@@ -1,11 +1,9 @@
 import random
 import re
 
-import msgspec
 import pytest
 
 from tests.verdicts.records import benchmark, op, result, times
-from xla_bench.results.model import Notice
 from xla_bench.verdicts.compare import compare_results
 from xla_bench.verdicts.hlo_diff import diff_hlo
 from xla_bench.verdicts.ops import op_changes
@@ -122,9 +120,8 @@ def test_ops_that_the_profiler_slowed_are_given_their_shares_of_the_timed_run():
         ops = [op("first", first, fingerprint="1"), op("second", second, fingerprint="2")]
         return benchmark(metrics={"wall_time": times(wall_time)}, ops=ops, profiled_runs=1)
 
-    distorted = [Notice(code="profile_distorted", message="")]
-    (change,) = op_changes(profiled(2, 1, 1), msgspec.structs.replace(profiled(3, 20, 10), warnings=distorted))
-    assert (change.name, change.base_time, change.head_time) == ("first", 1, pytest.approx(2))
+    (change,) = compare_results(result(profiled(2, 1, 1)), result(profiled(3, 20, 10))).comparisons[0].ops
+    assert change.name == "first" and (change.base_time, change.head_time) == pytest.approx((1, 2), rel=1e-4)
 
 
 def test_more_steps_of_a_loop_are_laid_to_its_costliest_op_whatever_the_noise():

@@ -116,12 +116,12 @@ def compare_jobs(
     elapsed = time.monotonic() - started
     paired.look_inside_command_buffers()
     rows = [_row(paired, name, checks.get(name), options) for name in paired.metrics]
-    base, head = paired.benchmarks_to_explain(checks["wall_time"].ratio if "wall_time" in checks else None)
+    base, head = paired.benchmarks()
     if paired.outputs.mismatch:
         rows[0] = _wrong(rows[0], paired.outputs.mismatch)
     rows = explained(rows, base, head, *(folder / side for side in SIDES))
     notices = [*shared.notices, *paired.warnings(), _how_measured(paired, elapsed)]
-    return Outcome(paired.benchmarks(), rows, notices)
+    return Outcome([base, head], rows, notices)
 
 
 def comparisons_of(outcomes: Sequence[Outcome], thresholds: Thresholds, command: Sequence[str] = ()) -> Comparisons:

@@ -8,17 +8,15 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import msgspec
-
 from xla_bench.experiments.output_comparison import OutputComparison
 from xla_bench.experiments.pairs import SIDES, Pair, consecutive_pair, interleaved_pair
 from xla_bench.experiments.shared_inputs import SharedInputs, interleaving_obstacle
-from xla_bench.experiments.steady_ops import steady_ops
+from xla_bench.experiments.steady_ops import steady_profile
 from xla_bench.jobs.job import Job, JobFiles, Progress, prefixed
 from xla_bench.measure.interleaving import log_ratio
 from xla_bench.measure.jobs import with_ops_of_command_buffers
 from xla_bench.measure.loop import SideFailed
-from xla_bench.measure.measurement import Measurement, benchmark_of
+from xla_bench.measure.measurement import Measurement, OpProfile, benchmark_of
 from xla_bench.results.enums import ErrorKind
 from xla_bench.results.metrics import MAIN_TIMES, Stage, spec_of
 from xla_bench.results.model import Benchmark, Notice
@@ -56,7 +54,6 @@ class PairedRun:
         self._progress = progress
         self._threshold_ratio = threshold_ratio  # the ratio in question
         self._processes: list[list[Measurement]] = [[], []]
-        self._profiles: list[list[Measurement]] = [[], []]
         stages = {spec_of(name).stage for name in metrics}
         self._needs_samples = not metrics or not stages <= {Stage.COMPILE, Stage.FIRST_RUN}
         self._always_profiles = Stage.PROFILE in stages
@@ -90,23 +87,23 @@ class PairedRun:
             return
         deadline = time.monotonic() + _PROFILING_SECONDS
         self._progress("profiling")
+        profiles: list[list[OpProfile]] = [[], []]
         for _ in range(_MOST_PROFILES if thoroughly else 1):
             for side in random.sample((0, 1), 2):
                 self._processes[side][-1] = profiled = pair.profile(side)
                 if profiled.profile and profiled.profile.runs and profiled.profile.ops:
-                    self._profiles[side].append(profiled)
+                    profiles[side].append(profiled.profile)
+                    self._processes[side][-1] = dataclasses.replace(profiled, profile=steady_profile(profiles[side]))
                 else:
-                    deadline, self._profiles[side] = 0, []
+                    deadline = 0
             if time.monotonic() > deadline:
                 return
 
     def look_inside_command_buffers(self) -> None:
         """They hide a GPU's ops from the profiler. This takes new processes, so it comes once the pair has ended."""
         for side, processes in enumerate(self._processes if self.is_interleaved else ()):
-            seen = with_ops_of_command_buffers(processes[-1], self.jobs[side], self._files[side], self._progress)
-            if seen.profile is not processes[-1].profile:
-                self._profiles[side] = []
-            processes[-1] = seen
+            job, files = self.jobs[side], self._files[side]
+            processes[-1] = with_ops_of_command_buffers(processes[-1], job, files, self._progress)
 
     def benchmarks(self, error: SideFailed | None = None) -> list[Benchmark]:
         return [
@@ -121,13 +118,6 @@ class PairedRun:
             for notice in benchmark.warnings
             if notice.code not in _COVERED_BY_THE_INTERVAL
         ]
-
-    def benchmarks_to_explain(self, ratio: float | None) -> list[Benchmark]:
-        """`ratio` is of the wall times."""
-        if not (ratio and all(self._profiles)):
-            return self.benchmarks()
-        pairs = zip(self.benchmarks(), steady_ops(self._profiles[0], self._profiles[1], ratio), strict=True)
-        return [msgspec.structs.replace(benchmark, ops=ops) for benchmark, ops in pairs]
 
     def _open_pair(self) -> contextlib.AbstractContextManager[Pair]:
         progress = [prefixed(self._progress, f"pair {self.pairs + 1}: {side}") for side in SIDES]

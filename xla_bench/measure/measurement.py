@@ -9,6 +9,7 @@ from xla_bench.engines.hlo_runner.flags import VALUES_LOG
 from xla_bench.jobs.job import Job, JobFiles
 from xla_bench.jobs.schema import with_recorded_options
 from xla_bench.results.enums import ErrorKind, Kind, Status
+from xla_bench.results.median_run import matched_to_device_time
 from xla_bench.results.model import Benchmark, Metric, Module, Notice, Op, Setup, Table
 
 
@@ -17,6 +18,7 @@ class OpProfile:
     ops: list[Op]
     runs: int | None  # None if the trace covers only part of one
     time_outside_ops: float | None = None  # in one run
+    overlap_time: float | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,7 +52,7 @@ def benchmark_of(job: Job, files: JobFiles, processes: Sequence[Measurement], fa
         log=files.log,
         values=files.folder / VALUES_LOG,
     )
-    return Benchmark(
+    benchmark = Benchmark(
         id=job.id,
         name=program.name,
         params=dict(job.params),
@@ -69,12 +71,14 @@ def benchmark_of(job: Job, files: JobFiles, processes: Sequence[Measurement], fa
         metrics={name: _merged([each.metrics[name] for each in processes if name in each.metrics]) for name in names},
         profiled_runs=profile.runs,
         time_outside_ops=profile.time_outside_ops,
+        overlap_time=profile.overlap_time,
         ops=profile.ops,
         tables=first.tables,
         findings=first.findings,
         warnings=list(warnings.values()),
         artifacts={**artifacts, **first.artifacts},
     )
+    return matched_to_device_time(benchmark)
 
 
 def _merged(metrics: list[Metric]) -> Metric:

@@ -3,11 +3,12 @@
 import dataclasses
 import statistics
 
-from xla_bench.engines.protocol import Session
+import msgspec
+
+from xla_bench.engines.protocol import ProfiledRuns, Session
 from xla_bench.measure.measurement import Measurement, OpProfile
 from xla_bench.results.model import Notice, Op, metrics_of
 from xla_bench.system.errors import XlaBenchError
-from xla_bench.system.units import format_seconds
 
 _MOST_RUNS = 10
 _PROFILED_SECONDS = 1.0
@@ -29,24 +30,29 @@ def with_profile(timed: Measurement, session: Session) -> Measurement:
         return dataclasses.replace(timed, warnings=[*timed.warnings, Notice(code="profile_failed", message=message)])
     trace, times = profiled.trace, profiled.wall_times
     warnings = [] if times is None else _profile_warnings(times, time.value)
-    outside = None
-    if times and trace.busy_time is not None:
-        outside = _outside_ops(times, trace.busy_time / len(times), time.value)
     # A device's own clock is not slowed by the profiler; a CPU's ops are.
     device_times = [] if warnings and timed.setup.backend == "cpu" else profiled.device_times
     return dataclasses.replace(
         timed,
         metrics={session.time_metric: time} | metrics_of(device_time=device_times or None) | timed.metrics,
-        profile=OpProfile(trace.ops, profiled.count, outside),
+        profile=_op_profile(profiled, time.value),
         findings=[*timed.findings, *_closed_loops(trace.ops)],
         warnings=[*timed.warnings, *trace.warnings, *warnings],
     )
 
 
-def _outside_ops(profiled_times: list[float], busy_time: float, wall_time: float) -> float:
-    """The profiler adds tens of microseconds to a launch. Where launching is most of a run, the timed runs say more."""
-    profiled = max(statistics.fmean(profiled_times) - busy_time, 0.0)
-    return min(profiled, wall_time - busy_time) if busy_time < wall_time / 2 else profiled
+def _op_profile(profiled: ProfiledRuns, wall_time: float) -> OpProfile:
+    trace, median = profiled.trace, profiled.trace.median_run
+    if not profiled.count or trace.busy_time is None:
+        return OpProfile(trace.ops, profiled.count)
+    outside = None
+    if profiled.wall_times:
+        outside = max(statistics.median(profiled.wall_times) - median.busy_time, 0.0)
+        # The profiler adds tens of microseconds to a launch. Where launching is most of a run, the timed runs say more.
+        if (mean_busy_time := trace.busy_time / profiled.count) < wall_time / 2:
+            outside = min(outside, wall_time - mean_busy_time)
+    ops = [msgspec.structs.replace(op, median_time=time) for op, time in zip(trace.ops, median.op_times, strict=True)]
+    return OpProfile(ops, profiled.count, outside, median.overlap_time)
 
 
 def _closed_loops(ops: list[Op]) -> list[Notice]:
@@ -74,7 +80,7 @@ def _profile_warnings(profiled_times: list[float], wall_time: float) -> list[Not
     if profiled < _distorted_above(wall_time):
         return []
     message = (
-        f"a profiled run took {format_seconds(profiled)} against {format_seconds(wall_time)} without the profiler. "
+        f"a profiled run took {profiled / wall_time:.1f} times as long as one without the profiler. "
         "Trust the wall time, and read the op table for its shares only."
     )
     return [Notice(code="profile_distorted", message=message)]

@@ -89,6 +89,7 @@ def _profile(ranks: list[Measurement]) -> OpProfile | None:
     profiles = [each.profile for each in ranks if each.profile]
     if len(profiles) < len(ranks):
         return None
+    is_whole = all(profile.runs for profile in profiles)
     by_name: dict[str, list[Op]] = defaultdict(list)
     for op in (op for profile in profiles for op in profile.ops):
         by_name[op.name].append(op)
@@ -98,14 +99,16 @@ def _profile(ranks: list[Measurement]) -> OpProfile | None:
             count=sum(op.count for op in same),
             total_time=sum(op.total_time for op in same),
             self_time=sum(op.self_time for op in same),
+            median_time=sum(op.median_time or 0.0 for op in same) / len(profiles) if is_whole else None,
         )
         for same in by_name.values()
     ]
     outside = [profile.time_outside_ops for profile in profiles if profile.time_outside_ops is not None]
     return OpProfile(
         sorted(ops, key=lambda op: -op.self_time),
-        profiles[0].runs if all(profile.runs for profile in profiles) else None,
+        profiles[0].runs if is_whole else None,
         statistics.fmean(outside) if len(outside) == len(profiles) else None,
+        statistics.fmean(profile.overlap_time or 0.0 for profile in profiles) if is_whole else None,
     )
 
 

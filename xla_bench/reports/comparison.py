@@ -9,7 +9,7 @@ from xla_bench.results.comparison import Comparison, Comparisons, Difference, Op
 from xla_bench.results.enums import FAILING_VERDICTS, Verdict
 from xla_bench.results.model import Cell, Column, Notice, Table
 from xla_bench.system.units import format_quantity
-from xla_bench.verdicts.causes import cause_of
+from xla_bench.verdicts.causes import cause_of, has_op_longer_than_run
 from xla_bench.verdicts.outcome import by_benchmark, rank_of
 
 DEFAULT_DIFF_LINES = 40
@@ -115,7 +115,7 @@ def explanation(rows: list[Comparison], diff_lines: int = DEFAULT_DIFF_LINES) ->
         if cause := cause_of(row):
             document.append(Paragraph(cause.sentence))
         if row.ops:
-            document.append(op_change_table(row.ops, certain=row.verdict != Verdict.INCONCLUSIVE))
+            document.append(op_change_table(row))
         if row.hlo_diff == "":
             document.append(Paragraph("The optimized HLO is the same on both sides.", "quiet"))
         elif row.hlo_diff and diff_lines:
@@ -125,7 +125,8 @@ def explanation(rows: list[Comparison], diff_lines: int = DEFAULT_DIFF_LINES) ->
     return document
 
 
-def op_change_table(ops: list[OpChange], certain: bool = True) -> Table:
+def op_change_table(row: Comparison) -> Table:
+    ops = row.ops
     rows = [_op_row(op) | {"name": f"{op.name} and {op.alike - 1} like it" if op.alike else op.name} for op in ops]
     columns = [
         Column(key="name", label="op"),
@@ -137,8 +138,12 @@ def op_change_table(ops: list[OpChange], certain: bool = True) -> Table:
         Column(key="shape", label="shape"),
         Column(key="source", label="source"),
     ]
-    note = None if certain else "The verdict is inconclusive, so changes of time here may be noise."
-    return Table(title="Ops that changed", columns=columns, rows=rows, note=note)
+    notes = []
+    if has_op_longer_than_run(row):
+        notes.append("An op is longer than the run: ops are timed under the profiler, and can run side by side.")
+    if row.verdict == Verdict.INCONCLUSIVE:
+        notes.append("The verdict is inconclusive, so changes of time here may be noise.")
+    return Table(title="Ops that changed", columns=columns, rows=rows, note=" ".join(notes) or None)
 
 
 def _op_row(op: OpChange) -> dict[str, Cell]:

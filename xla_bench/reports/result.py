@@ -7,16 +7,18 @@ import msgspec
 
 from xla_bench.reports.document import Document, Facts, Heading, Paragraph, Verbatim, notice_table, raw_table
 from xla_bench.reports.trace import for_reading
+from xla_bench.results.breakdown import breakdown_of
 from xla_bench.results.enums import Kind, Status
-from xla_bench.results.figures import achieved_rate, op_rows, quartiles, why_ops_exceed_a_run
+from xla_bench.results.figures import ComparedMetric, achieved_rate, is_profiled, quartiles, split_trivial
 from xla_bench.results.metrics import MAIN_TIMES, label_of
 from xla_bench.results.model import Benchmark, Cell, Column, Metric, Notice, Op, Result, Table
-from xla_bench.system.units import format_count, format_quantity
+from xla_bench.system.units import format_count, format_quantity, format_seconds
 
 if TYPE_CHECKING:  # showing a result should not load all of judging
     from xla_bench.verdicts.subject import Subject
 
 _MEMORY_PARTS = {"argument_bytes": "arguments", "output_bytes": "outputs", "temp_bytes": "temporary"}
+_SHOWN_IF_ZERO = (*MAIN_TIMES, "kernel_count")
 _RATES = {"bytes_accessed": "B/s", "flops": "FLOP/s"}
 _OP_COLUMNS = [
     Column(key="name", label="op"),
@@ -30,17 +32,17 @@ _OP_COLUMNS = [
 
 
 def for_people(subject: "Subject") -> "Subject":
-    """A trace's tables have columns that only scripts need."""
+    """A trace's tables have columns that only scripts need, and a verdict has an estimate of its own of a time."""
     if subject.result and all(benchmark.kind == Kind.ANALYZE for benchmark in subject.benchmarks):
         return dataclasses.replace(subject, result=for_reading(subject.result))
-    return subject
+    return subject.as_compared()
 
 
 def result_document(result: Result, top: int) -> Document:
     document: Document = []
     if machine := result.machine.one_line():
         document.append(Paragraph(f"Machine: {machine}", "quiet"))
-    for benchmark in result.benchmarks:
+    for benchmark in split_trivial(result.benchmarks)[0]:
         document += benchmark_document(benchmark, top)
     if len(result.benchmarks) > 1:
         document.append(ranking_table(result))
@@ -54,8 +56,8 @@ def benchmark_document(benchmark: Benchmark, top: int) -> Document:
     document: Document = [Heading(benchmark.id), Facts(_facts(benchmark))]
     if benchmark.status != Status.OK:
         document += [Paragraph(f"{benchmark.status}:", "error"), Verbatim(benchmark.error or "")]
-    tables = {"ops": op_table(benchmark), **benchmark.tables}
-    document += [_first_rows(table, top) for table in tables.values() if table.rows]
+    tables = {"ops": op_table(benchmark, top)} | {name: _first_rows(own, top) for name, own in benchmark.tables.items()}
+    document += [table for table in tables.values() if table.rows]
     document += [Paragraph(f"finding: {finding.message}") for finding in benchmark.findings]
     document += [Paragraph(f"warning: {warning.message}", "warning") for warning in benchmark.warnings]
     return document
@@ -73,10 +75,11 @@ def result_tables(result: Result) -> dict[str, Table]:
     return merged
 
 
-def op_table(benchmark: Benchmark) -> Table:
+def op_table(benchmark: Benchmark, top: int = 0) -> Table:
     span = "for one run" if benchmark.profiled_runs else "in the part that was traced"
     title = f"Ops, {span}{' on one device' if (benchmark.setup.device_count or 1) > 1 else ''}"
-    return Table(title=title, columns=_OP_COLUMNS, rows=op_rows(benchmark), note=why_ops_exceed_a_run(benchmark))
+    breakdown = breakdown_of(benchmark, top)
+    return Table(title=title, columns=_OP_COLUMNS, rows=breakdown.rows, note=breakdown.note)
 
 
 def ranking_table(result: Result) -> Table:
@@ -88,6 +91,7 @@ def ranking_table(result: Result) -> Table:
         time = benchmark.main_time()
         return -time.value if time else 1.0
 
+    shown, trivial = split_trivial(result.benchmarks)
     times = [Column(key=name, label=label_of(name), unit="s") for name in (*MAIN_TIMES, "compile_time")]
     return Table(
         title="All benchmarks" + (", slowest first" if any(map(Benchmark.main_time, result.benchmarks)) else ""),
@@ -98,12 +102,19 @@ def ranking_table(result: Result) -> Table:
             Column(key="kernel_count", label="kernels", unit="count"),
             Column(key="planned_memory", label="planned memory", unit="B"),
         ],
-        rows=[row(benchmark) for benchmark in sorted(result.benchmarks, key=slowest_first)],
+        rows=[row(benchmark) for benchmark in sorted(shown, key=slowest_first)],
+        note=_trivial_line(trivial) if trivial else None,
     )
 
 
+def _trivial_line(benchmarks: list[Benchmark]) -> str:
+    slowest = max((time.value for time in map(Benchmark.main_time, benchmarks) if time), default=0.0)
+    count = format_count(len(benchmarks), "trivial module")
+    return f"Not shown: {count}, of at most {format_seconds(slowest)} each. To see them: run --all_modules"
+
+
 def _facts(benchmark: Benchmark) -> list[tuple[str, str]]:
-    metrics = benchmark.metrics
+    metrics = {name: metric for name, metric in benchmark.metrics.items() if metric.value or name in _SHOWN_IF_ZERO}
     facts = [("setup", _setup_line(benchmark)), ("XLA flags", " ".join(benchmark.setup.xla_flags))]
     parts = [f"{word} {_value(metrics[name])}" for name, word in _MEMORY_PARTS.items() if name in metrics]
     for name, metric in metrics.items():
@@ -112,7 +123,7 @@ def _facts(benchmark: Benchmark) -> list[tuple[str, str]]:
         elif name in _RATES and (rate := achieved_rate(benchmark, name)) is not None:
             facts.append((label_of(name), f"{_value(metric)}, achieving {format_quantity(rate, _RATES[name])}"))
         elif name not in _MEMORY_PARTS or "planned_memory" not in metrics:
-            facts.append((label_of(name), _value(metric) + _spread(metric)))
+            facts.append((label_of(name), _value(metric) + _spread(metric, is_profiled(benchmark, name))))
     return [(label, value) for label, value in facts if value]
 
 
@@ -130,12 +141,13 @@ def _setup_line(benchmark: Benchmark) -> str:
     return ", ".join(part for part in parts if part)
 
 
-def _spread(metric: Metric) -> str:
+def _spread(metric: Metric, profiled: bool) -> str:
     if not (ends := quartiles(metric)):
-        return ""
+        return " (profiled)" if profiled else ""
     low, high = (format_quantity(end, metric.unit) for end in ends)
     processes = f" in {len(metric.samples)} processes" if len(metric.samples) > 1 else ""
-    return f" (median of {sum(map(len, metric.samples)):,}{processes}; IQR {low} to {high})"
+    statistic = "as compared, from" if isinstance(metric, ComparedMetric) else "median of"
+    return f" ({'profiled; ' * profiled}{statistic} {sum(map(len, metric.samples)):,}{processes}; IQR {low} to {high})"
 
 
 def _first_rows(table: Table, top: int) -> Table:

@@ -1,9 +1,26 @@
 """Figures that follow from a benchmark's stored ones."""
 
-import math
 import statistics
+from collections.abc import Sequence
 
-from xla_bench.results.model import Benchmark, Cell, Metric
+from xla_bench.results.metrics import MAIN_TIMES, Stage, spec_of
+from xla_bench.results.model import Benchmark, Metric
+
+TRIVIAL = "trivial"  # the code of a finding
+
+
+class ComparedMetric(Metric, frozen=True, kw_only=True):
+    """Its value is a comparison's estimate, and not its samples' own median. It is shown, and never stored."""
+
+
+def split_trivial(benchmarks: Sequence[Benchmark]) -> tuple[list[Benchmark], list[Benchmark]]:
+    """Those to show, and those to sum up in one line. Trivial ones are shown if there is nothing else."""
+
+    def is_trivial(benchmark: Benchmark) -> bool:
+        return any(finding.code == TRIVIAL for finding in benchmark.findings)
+
+    shown = [benchmark for benchmark in benchmarks if not is_trivial(benchmark)]
+    return (shown, list(filter(is_trivial, benchmarks))) if shown else (list(benchmarks), [])
 
 
 def quartiles(metric: Metric) -> tuple[float, float] | None:
@@ -15,6 +32,12 @@ def quartiles(metric: Metric) -> tuple[float, float] | None:
     return low, high
 
 
+def is_profiled(benchmark: Benchmark, name: str) -> bool:
+    """Whether that metric is from profiled runs, while the benchmark's time is from other runs."""
+    main = next((each for each in MAIN_TIMES if each in benchmark.metrics), None)
+    return spec_of(name).stage == Stage.PROFILE and main is not None and spec_of(main).stage == Stage.SAMPLING
+
+
 def achieved_rate(benchmark: Benchmark, work: str) -> float | None:
     """The metric `work`, such as flops, for each second of the benchmark's time."""
     time = benchmark.main_time()
@@ -24,40 +47,3 @@ def achieved_rate(benchmark: Benchmark, work: str) -> float | None:
 def executions(benchmark: Benchmark) -> int:
     """What an op's totals are divided by, to be those of one run on one device."""
     return (benchmark.profiled_runs or 1) * (benchmark.setup.device_count or 1)
-
-
-def op_rows(benchmark: Benchmark) -> list[dict[str, Cell]]:
-    """Each op's self time and its share, for one run on one device, slowest first."""
-    count = executions(benchmark)
-    timed: list[tuple[float, dict[str, Cell]]] = [
-        (
-            op.self_time / count,
-            {
-                "name": op.name,
-                "count": op.count / count,
-                "category": op.category,
-                "shape": op.shape,
-                "source": op.source and "/".join(op.source.split("/")[-2:]),
-            },
-        )
-        for op in benchmark.ops
-    ]
-    if benchmark.time_outside_ops is not None:
-        timed.append((benchmark.time_outside_ops, {"name": "(outside any op)", "category": "launch and wait"}))
-    timed.sort(key=lambda pair: -pair[0])
-    total = sum(time for time, _ in timed)
-    return [{**row, "time": time, "share": time / total if total else None} for time, row in timed]
-
-
-def why_ops_exceed_a_run(benchmark: Benchmark) -> str | None:
-    busy = benchmark.metrics.get("device_time")
-    if not busy or not busy.samples or not benchmark.profiled_runs:
-        return None
-    mean, median = statistics.fmean(busy.samples[-1]), statistics.median(busy.samples[-1])
-    overlap = sum(op.self_time for op in benchmark.ops) / executions(benchmark) / (mean or math.inf)
-    reasons = []
-    if overlap > 1.05:
-        reasons.append(f"Ops ran side by side, {overlap:.1f} at a time, so they add up to more than a run.")
-    if mean > 1.15 * median > 0:
-        reasons.append(f"These are means, and slow runs put them {mean / median - 1:.0%} above the median run's.")
-    return " ".join(reasons) or None

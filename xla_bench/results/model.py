@@ -55,6 +55,7 @@ class Op(Record, frozen=True, kw_only=True):
     count: int
     total_time: float
     self_time: float
+    median_time: float | None = None  # its self time in one run on one device: the median over the profiled runs
     module: str | None = None
     shape: str | None = None
     source: str | None = None  # file:line, of the innermost frame outside installed packages
@@ -131,6 +132,7 @@ class Benchmark(Record, frozen=True, kw_only=True, omit_defaults=True):
     metrics: dict[str, Metric]
     profiled_runs: int | None = None
     time_outside_ops: float | None = None  # in one profiled run, on one device
+    overlap_time: float | None = None  # what the ops' median times add up to beyond the time that they were busy
     ops: list[Op]
     tables: dict[str, Table] = {}
     findings: list[Notice] = []

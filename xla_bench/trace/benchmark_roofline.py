@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from xla_bench.results.median_run import ops_of_median_runs
 from xla_bench.results.model import Benchmark, Cell, Op
 from xla_bench.trace.executions import executed_ops
 from xla_bench.trace.grouping import Tally, op_groups
@@ -16,7 +17,7 @@ def roofline_rows(benchmark: Benchmark, trace: Trace | None) -> list[dict[str, C
     if stored := benchmark.tables.get("roofline"):
         return stored.rows
     if benchmark.setup.backend == "cpu":
-        return [_cpu_row(op) for op in benchmark.ops if op.count and (op.flops or op.bytes_accessed)]
+        return [_cpu_row(op) for op in ops_of_median_runs(benchmark) if op.count and (op.flops or op.bytes_accessed)]
     if trace is None:
         return []
     # On a GPU an op's count is of its kernels, and only the trace says how often the op itself ran.

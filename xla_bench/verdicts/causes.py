@@ -38,6 +38,11 @@ def cause_of(row: Comparison) -> OpCause | None:
     return OpCause(op, f"{what[0].upper()}{what[1:]}{_share(row, net)}.")
 
 
+def has_op_longer_than_run(row: Comparison) -> bool:
+    times = (pair for op in row.ops for pair in ((op.base_time, row.base), (op.head_time, row.head)))
+    return row.unit == "s" and any(of_op and of_run and of_op > 1.001 * of_run for of_op, of_run in times)
+
+
 def _kernel_cause(explaining: list[OpChange], opposite: list[OpChange]) -> OpCause | None:
     """For modules that were only compiled, whose kernels have no times."""
     if not explaining:

@@ -11,6 +11,7 @@ from xla_bench.results.metrics import MAIN_TIMES
 from xla_bench.results.model import Benchmark
 from xla_bench.system.errors import InputError
 from xla_bench.system.files import decode_text, read_input
+from xla_bench.verdicts.as_compared import as_compared
 from xla_bench.verdicts.hlo_diff import diff_hlo
 from xla_bench.verdicts.op_contents import contents_of
 from xla_bench.verdicts.ops import kernel_changes, op_changes
@@ -29,6 +30,7 @@ def explained(
     if chosen is None:
         return comparisons
     base_hlo, head_hlo = optimized_hlo(base, base_folder), optimized_hlo(head, head_folder)
+    base, head = as_compared(base, head, comparisons)
     ops = op_changes(base, head, slower=(chosen.ratio or 1) >= 1) if times else kernel_changes(base, head)
     with_reasons = msgspec.structs.replace(
         chosen,

@@ -12,6 +12,7 @@ from xla_bench.hlo.text import without_numbering
 from xla_bench.results.comparison import OpChange
 from xla_bench.results.enums import Kind
 from xla_bench.results.figures import executions
+from xla_bench.results.median_run import ops_of_median_runs
 from xla_bench.results.model import Benchmark, Op
 
 MAX_CHANGES = 10
@@ -54,7 +55,7 @@ def op_changes(base: Benchmark, head: Benchmark, slower: bool = True) -> list[Op
     """The changes that matter, with those first that did the most to make head slower (or else faster)."""
     if not base.ops or not head.ops:
         return []
-    base, head = _undistorted(base), _undistorted(head)
+    base, head = (msgspec.structs.replace(side, ops=ops_of_median_runs(side)) for side in (base, head))
     base_executions, head_executions = executions(base), float(executions(head))
     if base.kind == head.kind == Kind.ANALYZE:
         head_executions = (base.profiled_runs or 1) * work_ratio(base, head) * (head.setup.device_count or 1)
@@ -98,18 +99,6 @@ def work_ratio(base: Benchmark, head: Benchmark) -> float:
     ]
     devices = (head.setup.device_count or 1) / (base.setup.device_count or 1)
     return (statistics.median_low(ratios) / devices if ratios else 1.0) or 1.0
-
-
-def _undistorted(benchmark: Benchmark) -> Benchmark:
-    """Where the profiler slowed a run, only the ops' shares hold. They are given the time of a run without it."""
-    if not benchmark.profiled_runs or all(notice.code != "profile_distorted" for notice in benchmark.warnings):
-        return benchmark
-    profiled = _self_time(benchmark.ops) / executions(benchmark) + (benchmark.time_outside_ops or 0.0)
-    timed = benchmark.metrics.get("wall_time")
-    if not timed or profiled <= timed.value:
-        return benchmark
-    ops = [msgspec.structs.replace(op, self_time=op.self_time * timed.value / profiled) for op in benchmark.ops]
-    return msgspec.structs.replace(benchmark, ops=ops)
 
 
 def _changes(matches: list[Match], base_executions: float, head_executions: float, total: float) -> Iterator[OpChange]:

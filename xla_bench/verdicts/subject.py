@@ -7,10 +7,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from xla_bench.results.comparison import Comparisons
+from xla_bench.results.comparison import Comparison, Comparisons
 from xla_bench.results.criteria import Criteria
 from xla_bench.results.model import Benchmark, Result
 from xla_bench.system.errors import InputError
+from xla_bench.verdicts.as_compared import as_compared
 from xla_bench.verdicts.compare import geometric_means
 from xla_bench.verdicts.judge import Baseline, budget_overruns, judge
 
@@ -50,6 +51,29 @@ class Subject:
         overruns = budget_overruns(self.result, self.result.criteria) if self.result else ()
         rows = [*(row for row in overruns if row not in stored.comparisons), *stored.comparisons]
         return dataclasses.replace(self, comparisons=replace(stored, comparisons=rows))
+
+    def as_compared(self) -> "Subject":
+        """With the benchmarks' figures as the verdicts have them, for a report that shows both."""
+        if not (self.result and self.comparisons):
+            return self
+        rows: dict[str, list[Comparison]] = {}
+        for row in self.comparisons.comparisons:
+            rows.setdefault(row.id, []).append(row)
+        bases, heads = self.bases_by_id(), {head.id: head for head in self.benchmarks}
+        for id in heads.keys() & rows.keys():
+            if id in bases:
+                bases[id], heads[id] = as_compared(bases[id], heads[id], rows[id])
+            else:
+                _, heads[id] = as_compared(replace(heads[id], ops=[]), heads[id], rows[id])
+        base = self.base and replace(self.base, benchmarks=list(bases.values()))
+        return dataclasses.replace(self, result=replace(self.result, benchmarks=list(heads.values())), base=base)
+
+    def bases_by_id(self) -> dict[str, Benchmark]:
+        """By head's ids. Where each side has one benchmark, the two belong together whatever they are called."""
+        bases = self.base.benchmarks if self.base else []
+        if len(bases) == len(self.benchmarks) == 1:
+            return {self.benchmarks[0].id: bases[0]}
+        return {base.id: base for base in bases}
 
     def has_baseline(self) -> bool:
         """Whether a comparison was made or tried, which verdicts on budgets alone are not."""

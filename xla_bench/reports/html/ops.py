@@ -22,6 +22,7 @@ OpKey = tuple[Cell, Cell, Cell]
 
 _WORD = re.compile(r"&#?\w+;|[\w-]+(?:\.[\w-]+)*")  # an HTML entity is one word, so that no link splits it
 _OP_COLUMNS = ("op", "kernel", "after", "before")  # by label
+_WHY_LONGER = Column(key="why_longer", label="longer than the run")
 _ROOFLINE_FIGURES = (
     Column(key="time", label="one execution", unit="s"),
     Column(key="flops", label="FLOPs", unit="FLOP"),
@@ -56,7 +57,7 @@ class OpIndex:
         max_ops: int | None,
     ) -> None:
         self.anchor, self.head, self.base = anchor, head, base
-        head_ops = sorted(head.ops, key=lambda op: -op.self_time) if head else []
+        head_ops = sorted(head.ops, key=lambda op: -(op.median_time or op.self_time)) if head else []
         self.listed = [ListedOp(op) for op in head_ops[:max_ops]]
         self._by_name: dict[Cell, list[int]] = collections.defaultdict(list)
         for index, listed in enumerate(self.listed):
@@ -141,10 +142,10 @@ class OpIndex:
                 "name": printable(listed.op.name),
                 "summary": _summary(listed.op),
                 "timeTitle": "Time" + (table.title.removeprefix("Ops") if table and "," in table.title else ""),
-                "time": _figures(rows.get(index, {}), columns) + _change_figures(listed.change),
+                "time": _figures(rows.get(index, {}), [*columns, _WHY_LONGER]) + _change_figures(listed.change),
                 "facts": _facts(listed.op),
                 "stack": _stack(listed.op, activities.get(index)),
-                "roofline": _figures(roofline.get(index, {}), _ROOFLINE_FIGURES),
+                "roofline": [figure for figure in _figures(roofline.get(index, {}), _ROOFLINE_FIGURES) if figure[1]],
             }
             for index, listed in enumerate(self.listed)
         ]

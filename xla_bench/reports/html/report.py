@@ -17,6 +17,7 @@ from xla_bench.reports.html.samples import has_samples, sample_chart
 from xla_bench.reports.html.verdicts import verdict_rows
 from xla_bench.reports.result import benchmark_document, for_people, ranking_table
 from xla_bench.results.enums import Kind, Status, Verdict
+from xla_bench.results.figures import is_profiled, split_trivial
 from xla_bench.results.metrics import MAIN_TIMES
 from xla_bench.results.model import Benchmark, Metric, Table
 from xla_bench.system.units import format_seconds
@@ -131,13 +132,12 @@ def _lead(subject: Subject, outcome: Outcome) -> str | None:
 def _sections(subject: Subject, outcome: Outcome, top: int | None, budget: ProfileBudget) -> list[Section]:
     """Those with a problem come first."""
     rows = by_benchmark(subject.comparisons.comparisons if subject.comparisons else [])
-    heads = {benchmark.id: benchmark for benchmark in subject.benchmarks}
+    compared = subject.as_compared()
+    heads, bases = {benchmark.id: benchmark for benchmark in compared.benchmarks}, compared.bases_by_id()
     readable = {benchmark.id: benchmark for benchmark in for_people(subject).benchmarks}
-    bases = {benchmark.id: benchmark for benchmark in (subject.base.benchmarks if subject.base else [])}
-    if len(heads) == len(bases) == 1:
-        bases = dict(zip(heads, bases.values(), strict=True))
+    shown = [benchmark.id for benchmark in split_trivial(subject.benchmarks)[0]]
     troubled = [problem.id for problem in outcome.problems]
-    ids = list(dict.fromkeys([*troubled, *heads, *rows]))
+    ids = list(dict.fromkeys([*troubled, *shown, *rows]))
     count = max(len(ids), 1)
     top = max(_TOTAL_ROWS // count, _MIN_ROWS) if top is None else top
     max_ops = max(budget.ops // count, top) if top else None
@@ -172,10 +172,11 @@ def _sections(subject: Subject, outcome: Outcome, top: int | None, budget: Profi
 def _with_figures(section: Section, benchmark: Benchmark, top: int) -> Section:
     blocks = benchmark_document(benchmark, top)
     names = [name for name in _TILES if name in benchmark.metrics] or list(benchmark.metrics)
+    labels = {name: name + ", profiled" * is_profiled(benchmark, name) for name in names[:_MAX_TILES]}
     return dataclasses.replace(
         section,
         benchmark=benchmark,
-        tiles={name: benchmark.metrics[name] for name in names[:_MAX_TILES]},
+        tiles={label: benchmark.metrics[name] for name, label in labels.items()},
         facts=[block for block in blocks if isinstance(block, Facts)],
         tables=[block for block in blocks if isinstance(block, Table)],
     )

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from xla_bench.results.figures import ComparedMetric
 from xla_bench.results.model import Metric
 
 _MIN_BINS, _MAX_BINS = 8, 40
@@ -31,7 +32,8 @@ def sample_chart(name: str, sides: dict[str, Metric], max_points: int) -> dict[s
         drawn.append(
             {
                 "name": side,
-                "value": Metric.of_times(sides[side].samples).value,
+                "value": sides[side].value,
+                "statistic": "as compared" if isinstance(sides[side], ComparedMetric) else "median",
                 "total": len(samples),
                 "places": (shown + 1).tolist(),
                 "samples": _rounded(samples[shown]),

@@ -6,6 +6,7 @@ import msgspec
 
 from xla_bench.devices.device_specs import find_spec
 from xla_bench.hlo.roofline import roofline
+from xla_bench.results.median_run import ops_of_median_runs
 from xla_bench.results.model import Benchmark, Cell, Column, Metric, Notice, Table, metrics_of
 from xla_bench.system.units import format_quantity
 from xla_bench.workloads.llama.cases import Case
@@ -32,7 +33,7 @@ def with_llama_metrics(case: Case, hardware: Hardware, benchmark: Benchmark, res
     metrics |= metrics_of(weight_bytes=size.weights, cache_bytes=size.cache)
     if benchmark.ops and benchmark.profiled_runs:
         hlo = (result_folder / benchmark.artifacts["optimized_hlo"]).read_text("utf-8")
-        tables["parts"] = parts_table(benchmark.ops, benchmark.profiled_runs * case.devices, hlo)
+        tables["parts"] = parts_table(ops_of_median_runs(benchmark), benchmark.profiled_runs * case.devices, hlo)
     if case.phase == "decode" and (room := hardware.room(case.devices)):
         batch = largest_that_fits(case, "batch", room)
         where = f"{format_quantity(room, 'B')}{' on each device' * (case.devices > 1)} at a context of {case.length}"

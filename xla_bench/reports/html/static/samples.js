@@ -50,7 +50,7 @@ function samplesChart({ sides, span: [low, high], unit }, { width, range }) {
   const x = { domain: [left, right], ticks, tickFormat: ",d", label: "sample", labelAnchor: "center", labelArrow: false };
   return {
     options: { height: 240, marginTop: 8, marginBottom: 38, marginRight, ...axis, x, marks },
-    legend: sides.map((side) => [fillOf(side), `${sides.length > 1 ? `${side.name} ` : ""}median ${quantity(side.value, unit)}`]),
+    legend: sides.map((side) => [fillOf(side), `${sides.length > 1 ? `${side.name} ` : ""}${side.statistic} ${quantity(side.value, unit)}`]),
     hit, limits, minSpan: 2,
   };
 }
