@@ -5,6 +5,7 @@ A MODULE is HLO text, an HLO proto or snapshot, StableHLO, a folder that --xla_d
 Examples:
   xla-bench run hlo/sqrt_transpose.hlo
   xla-bench run step.hlo --inputs=batch.npz --xla_cpu_enable_fast_math=true
+  xla-bench run dump --filter=train_step
   xla-bench run step.hlo --extract=fusion.12 > fusion.hlo
 """
 
@@ -21,10 +22,19 @@ from xla_bench.jobs.job import Job
 from xla_bench.jobs.option import Scope
 from xla_bench.jobs.schema import OptionValues, uses_runner
 from xla_bench.system.errors import ExitStatus, InputError
+from xla_bench.system.patterns import FILTER_HELP
 
 
 def add_flags(parser: Parser) -> None:
     parser.add_argument("modules", nargs="*", metavar="MODULE", help="what to run")
+    parser.add_argument(
+        "--filter",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help=f"only modules whose name holds this: {FILTER_HELP}",
+    )
+    parser.add_boolean("--all_modules", help="sample and show a dump's trivial modules like the others")
     job_flags.add_option_flags(parser, Scope.ALL)
     rank_flags.add_rank_flags(parser)
     parser.add_argument("--extract", metavar="OP", help="print this op or fusion as a module of its own; run nothing")
@@ -56,15 +66,18 @@ def main(args: argparse.Namespace) -> ExitStatus:
 
 
 def _jobs_from(args: argparse.Namespace) -> list[Job]:
-    from xla_bench.programs.loading import STANDARD_INPUT, load_programs
+    from xla_bench.programs.loading import STANDARD_INPUT
+    from xla_bench.programs.selection import select_programs
 
     if not args.modules and (sys.stdin is None or sys.stdin.isatty()):
         raise InputError("no module was named.", "For example: xla-bench run module.hlo")
-    programs = load_programs(args.modules or [STANDARD_INPUT])
+    programs = select_programs(args.modules or [STANDARD_INPUT], args.filter, args.all_modules)
     options, ranks = job_flags.options_from(args), rank_flags.ranks_from(args)
     for flag, value in (("dump_outputs", options.get("dump_outputs")), ("extract", args.extract)):
         if value and len(programs) > 1:
-            raise InputError(f"--{flag} is for one module, but there are {len(programs)}.", "Name only one.")
+            raise InputError(
+                f"--{flag} is for one module, but there are {len(programs)}.", "Name only one, or use --filter."
+            )
     if args.extract and (args.build or uses_runner(options)):
         raise InputError("the hlo_runner engine cannot honour --extract.", "Use --engine=embedded.")
     if ranks and "dump_outputs" in options and not args.enable_mock_nccl:

@@ -39,10 +39,9 @@ class Child:
         watchdog: Watchdog,
         verbose: bool = False,
     ) -> None:
-        self._watchdog = watchdog
-        self.log = Log(log_path, echo=verbose)
         register_secrets(environment)
-        self.log.write(f"$ {shlex.join(redact_words(command))}\n".encode(errors="replace"))
+        self._command, self._verbose = command, verbose
+        self._watchdog, self.log = watchdog, self._open_log(log_path)
         pipe = subprocess.PIPE
         try:
             self._process = subprocess.Popen(
@@ -65,6 +64,11 @@ class Child:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def hand_over(self, log_path: Path, watchdog: Watchdog) -> None:
+        """To the next job, which has a log and a time limit of its own."""
+        self.log.close()
+        self._watchdog, self.log = watchdog, self._open_log(log_path)
 
     def end_with_parent(self) -> None:
         """For a child that does not watch its input: if we are killed outright, it must not go on holding a GPU."""
@@ -144,6 +148,11 @@ class Child:
                 stream.close()
         self._process.wait()
         self.log.close()
+
+    def _open_log(self, path: Path) -> Log:
+        log = Log(path, echo=self._verbose)
+        log.write(f"$ {shlex.join(redact_words(self._command))}\n".encode(errors="replace"))
+        return log
 
     def _timeout(self) -> JobFailed:
         cause = f"the limit of {self._watchdog.limit:g} s passed while {self._watchdog.step}."

@@ -144,6 +144,7 @@ class Sampling:
         3.0, values.SECONDS, Scope.SAMPLING, "the longest to sample in one process", Changes.NOTHING
     )
     processes: int = option(1, values.count(1), Scope.PROCESS, "fresh processes to measure in", Changes.NOTHING)
+    trivial_time: float = 0.0  # a module that is faster than this is sampled only briefly
 
 
 @dataclasses.dataclass(frozen=True)

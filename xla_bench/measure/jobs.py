@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from xla_bench.engines.embedded.fork_server import sharing_startup
 from xla_bench.engines.failures import JobFailed
 from xla_bench.engines.hlo_runner.flags import XSPACE_FLAG, flag_values, flag_words, passed_on
 from xla_bench.jobs.job import Job, JobFiles, Progress, Sampling, prefixed
@@ -13,6 +14,7 @@ from xla_bench.measure.loop import measuring
 from xla_bench.measure.measurement import Measurement, Report, benchmark_of
 from xla_bench.measure.profile import with_profile
 from xla_bench.measure.ranks import gathered
+from xla_bench.measure.trivial import marked_if_trivial, with_trivial_time
 from xla_bench.results.metrics import MAIN_TIMES
 from xla_bench.results.model import Benchmark, Notice
 from xla_bench.results.writer import ResultWriter
@@ -22,9 +24,15 @@ _NO_COMMAND_BUFFERS = "--xla_gpu_enable_command_buffer="
 
 
 def measure_all(jobs: Sequence[Job], writer: ResultWriter, progress: Progress) -> None:
-    for number, job in enumerate(jobs, 1):
-        counter = f"[{number}/{len(jobs)}] " if len(jobs) > 1 else ""
-        writer.add(measure_job(job, writer.folder, prefixed(progress, f"{counter}{job.id}"), writer.add))
+    slowest = 0.0
+    with sharing_startup():
+        for number, planned in enumerate(jobs, 1):
+            job = with_trivial_time(planned, slowest)
+            counter = f"[{number}/{len(jobs)}] " if len(jobs) > 1 else ""
+            benchmark = measure_job(job, writer.folder, prefixed(progress, f"{counter}{job.id}"), writer.add)
+            writer.add(marked_if_trivial(benchmark, job))
+            if main_time := benchmark.main_time():
+                slowest = max(slowest, main_time.value)
 
 
 def measure_job(

@@ -27,6 +27,8 @@ def _repeats_for_second_launch(session: Session, times: list[float], launch_seco
         return None  # a rank that decided to launch again would wait for the others forever
     if plan.num_repeats:
         return None if len(times) == plan.num_repeats else plan.num_repeats
+    if median < plan.trivial_time:
+        return None
     count = min(int(plan.time_budget / median), MOST_SAMPLES)
     is_precise = sum(times) >= LEAST_SECONDS and precision(times) <= TARGET_PRECISION
     needed = 2 * (count * median + launch_seconds)
@@ -38,6 +40,8 @@ def _has_enough_launches(session: Session, times: list[float], elapsed: float) -
     plan, count = session.job.sampling, len(times)
     if plan.num_repeats:
         return count >= plan.num_repeats
+    if statistics.median(times) < plan.trivial_time:
+        return True
     if elapsed > _MOST_BUDGETS * plan.time_budget or 2 * elapsed / count > session.watchdog.seconds_left():
         return True
     is_precise = count >= LEAST_SAMPLES and precision(times) <= TARGET_PRECISION

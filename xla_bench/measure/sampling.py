@@ -80,6 +80,8 @@ def until_precise(plan: Sampling, seconds_left: float = math.inf) -> StoppingRul
             return len(times) >= plan.num_repeats
         if len(times) >= MOST_SAMPLES or elapsed + 2 * cost > seconds_left:
             return True
+        if len(times) >= LEAST_SAMPLES and plan.trivial_time and statistics.median(times) < plan.trivial_time:
+            return True
         if elapsed >= plan.time_budget:
             return len(times) >= _LEAST_SAMPLES_OVER_BUDGET
         target = TARGET_PRECISION * (2 if len(times) >= _MANY_SAMPLES else 1)

@@ -24,6 +24,11 @@ def name_for(path: Path) -> str:
     return _DUMP_STAGE.sub("", _DUMP_COUNTER.sub("", _SUFFIXES.sub("", path.name))) or path.name
 
 
+def is_dumped(path: Path) -> bool:
+    """Whether XLA or jax named the file."""
+    return bool(_DUMP_COUNTER.match(path.name))
+
+
 def module_files(folder: Path) -> list[Path]:
     try:
         files = sorted(path for path in folder.iterdir() if path.is_file() and not path.name.startswith("."))

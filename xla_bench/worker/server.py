@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import select
@@ -11,27 +12,33 @@ from collections.abc import Callable
 from typing import Any
 
 from .failure import Failure, xla_reason
+from .forking import fork_workers, make_way
 
 # A launcher shares the worker's standard output, so replies are marked.
 REPLY_MARK = "@xla-bench "
 
 
-def serve() -> None:
+def serve(forking: bool) -> None:
     # Standard input and output are the only descriptors that every launcher passes on.
     requests, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    is_successor = forking and fork_workers()
     threading.Thread(target=_exit_on_hangup, args=(requests.fileno(),), daemon=True).start()
 
     def send(**message: Any) -> None:
         replies.write(f"\n{REPLY_MARK}{json.dumps(message)}\n")
         replies.flush()
 
+    if is_successor:
+        send(value=None)  # the reply to "next_worker"
     session = None
     for line in requests:
         request = json.loads(line)
         if request["command"] == "exit":
             return  # in the ordinary way, so that a profiler's exit handlers run
+        if request["command"] == "next_worker":
+            make_way()
         try:
             session = session or _new_session(lambda step: send(progress=step))
             send(value=getattr(session, request["command"])(**request["arguments"]))
@@ -49,6 +56,8 @@ def _new_session(report: Callable[[str], None]) -> object:
         raise Failure(
             "setup", f"this Python cannot load jax: {error}", "Install jax 0.4.30 or later in it, or name another."
         ) from None
+    gc.freeze()
+    gc.enable()
     return Session(report)
 
 

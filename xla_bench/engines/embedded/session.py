@@ -14,6 +14,7 @@ import msgspec
 from xla_bench.devices.memory import available_memory
 from xla_bench.engines import accelerators
 from xla_bench.engines.arguments import argument_file, real_argument_source
+from xla_bench.engines.embedded.fork_server import open_worker
 from xla_bench.engines.embedded.runner_flags import check_partitioner, log_values
 from xla_bench.engines.embedded.worker_link import WorkerLink
 from xla_bench.engines.environment import cache_warnings, setup_of
@@ -212,7 +213,7 @@ def open_session(job: Job, files: JobFiles, progress: Progress = lambda _: None)
         raise JobFailed(ErrorKind.SETUP, error.cause, error.remedy) from None
     watchdog = Watchdog(job.timeout, progress)
     with (
-        contextlib.closing(WorkerLink(runtime, files.log, watchdog)) as link,
+        open_worker(job, runtime, files.log, watchdog) as link,
         # Beside the results, where a launcher's container can see it too.
         tempfile.TemporaryDirectory(prefix=".scratch-", dir=files.folder, ignore_cleanup_errors=True) as scratch,
     ):

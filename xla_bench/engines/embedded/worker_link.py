@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from types import NoneType
 from typing import Any, TypeVar
 
 import msgspec
@@ -13,18 +14,21 @@ from xla_bench.engines.environment import child_environment
 from xla_bench.engines.failures import JobFailed
 from xla_bench.engines.watchdog import Watchdog
 from xla_bench.jobs.job import Runtime
+from xla_bench.system.errors import XlaBenchError
 
 _WORKER_SCRIPT = Path(__file__).parents[2] / "worker" / "boot.py"
 _REPLY_MARK = b"@xla-bench "
 _LAUNCHER_EXIT_SECONDS = 300
+_FORK_SECONDS = 10
 
 _Reply = TypeVar("_Reply")
 
 
 class WorkerLink:
-    def __init__(self, runtime: Runtime, log: Path, watchdog: Watchdog) -> None:
+    def __init__(self, runtime: Runtime, log: Path, watchdog: Watchdog, forking: bool = False) -> None:
         # -E ignores PYTHONPATH, so that another interpreter sees its own jax and not ours.
         command = [*runtime.launcher, str(runtime.python or sys.executable), "-E", str(_WORKER_SCRIPT.resolve())]
+        command += ["--fork"] if forking else []
         self.child = Child(command, child_environment(runtime), log, watchdog, runtime.verbose)
         self._has_launcher = bool(runtime.launcher)
         self._watchdog = watchdog
@@ -49,6 +53,21 @@ class WorkerLink:
         if failure := message.get("failure"):
             raise JobFailed(failure["kind"], failure["cause"], failure["remedy"] or f"The log is {self.child.log.path}")
         return msgspec.convert(message["value"], reply)
+
+    def next_worker(self) -> bool:
+        """Has a fork server replace its worker with a fresh one. Returns False if the worker is busy or dead."""
+        if not self._is_idle:
+            return False
+        self._watchdog.allow(_FORK_SECONDS)
+        try:
+            self.call("next_worker", NoneType)
+        except XlaBenchError:
+            return False
+        return True
+
+    def hand_over(self, log: Path, watchdog: Watchdog) -> None:
+        self._watchdog = watchdog
+        self.child.hand_over(log, watchdog)
 
     def close(self) -> None:
         with self.child:

@@ -1,0 +1,50 @@
+"""Which of the named modules to run, and in what order. Files that are named one by one stay as they were named."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+
+from xla_bench.programs.folders import is_dumped
+from xla_bench.programs.loading import load_programs
+from xla_bench.programs.program import Program
+from xla_bench.programs.sizes import SmallProgram, size_of
+from xla_bench.system.errors import InputError
+from xla_bench.system.patterns import name_pattern
+from xla_bench.system.units import format_names
+
+_MOST_ALWAYS_SHOWN = 3  # a dump of so few modules fits a screen
+
+
+def select_programs(paths: Sequence[str], filters: Sequence[str] = (), all_modules: bool = False) -> list[Program]:
+    """The modules whose names match any filter, each folder's largest first. What a filter asks for is not folded."""
+    named = {Path(path) for path in paths}
+
+    def folder_of(program: Program) -> Path | None:
+        file = Path(program.origin)
+        return file.parent if file not in named and file.parent in named else None
+
+    programs: list[Program] = []
+    for folder, group in itertools.groupby(load_programs(paths), folder_of):
+        own = list(group)
+        programs += _largest_first(own, fold=not (filters or all_modules)) if folder else own
+    return _matching(programs, filters) if filters else programs
+
+
+def _largest_first(programs: list[Program], fold: bool) -> list[Program]:
+    sized = sorted(((size_of(program), program) for program in programs), key=lambda pair: -pair[0].weight)
+    fold = fold and len(programs) > _MOST_ALWAYS_SHOWN
+    return [
+        SmallProgram(**dataclasses.asdict(program), foldable=fold and is_dumped(Path(program.origin)))
+        if rank and size.is_small
+        else program
+        for rank, (size, program) in enumerate(sized)
+    ]
+
+
+def _matching(programs: list[Program], filters: Sequence[str]) -> list[Program]:
+    patterns = list(map(name_pattern, filters))
+    if found := [program for program in programs if any(pattern.search(program.name) for pattern in patterns)]:
+        return found
+    names = format_names([program.name for program in programs])
+    raise InputError(f"no module's name matches --filter={' or '.join(filters)}.", f"There are: {names}")
