@@ -48,6 +48,8 @@ EXAMPLES = {
     "processes": ("2", 2),
     "num_replicas": ("2", 2),
     "num_partitions": ("4", 4),
+    "dims": ("c=3, b=8", {"b": 8, "c": 3}),
+    "export_platforms": ("CUDA,cpu", ["cuda", "cpu"]),
     "run_xla_backend_only": ("false", False),
     "target": ("h100", "h100"),
     "cold_cache": ("true", True),
@@ -56,6 +58,7 @@ EXAMPLES = {
     "dump_outputs": ("/tmp/out.npz", "/tmp/out.npz"),
 }
 ARGUMENTS = {"hlo_argument_mode", "random_seed", "inputs"}
+MODULE = {"num_replicas", "num_partitions", "dims", "export_platforms", "run_xla_backend_only"}
 RUNNING = {"runner_flags", "devices", "cold_cache", "num_repeats", "time_budget", "profile", "dump_outputs"}
 # What each command has no use for.
 LEFT_OUT = {
@@ -63,7 +66,7 @@ LEFT_OUT = {
     "compile": ARGUMENTS | RUNNING,
     **{command: {"dump_outputs"} for command in ("ab", "bisect", "tune")},
     "suite": {"devices", "dump_outputs"},
-    "llama": ARGUMENTS | {"num_replicas", "num_partitions", "run_xla_backend_only", "dump_outputs"},
+    "llama": ARGUMENTS | MODULE | {"dump_outputs"},
 }
 
 

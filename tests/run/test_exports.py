@@ -203,6 +203,11 @@ def test_a_dimension_without_a_name_goes_by_its_place(read):
     assert str(read(text, dims={"arg0_1": 7})[0].structure.outputs[0]) == "f32[2,7]"
 
 
+def test_the_sizes_are_a_flag_and_are_recorded(tmp_path):
+    ran = run_module(tmp_path, exported(jnp.tanh, *shaped("2*b, 4")), "--dims=b=3")
+    assert ran.outputs[0].shape == (6, 4) and ran.benchmark["setup"]["options"] == {"dims": "b=3"}
+
+
 def with_resource(type, name, resources=""):
     return f"""module {{
   func.func @main() -> tensor<{type}> {{

@@ -156,6 +156,12 @@ class Job:
     params: Mapping[str, Cell] = dataclasses.field(default_factory=dict)
     num_replicas: int | None = option(None, values.count(1), Scope.MODULE, "if the module does not show it")
     num_partitions: int | None = option(None, values.count(1), Scope.MODULE, "if the module does not show it")
+    dims: Mapping[str, int] | None = option(
+        None, values.DIMS, Scope.MODULE, "the sizes of symbolic dimensions (default: from --inputs)", Changes.BENCHMARK
+    )
+    export_platforms: tuple[str, ...] | None = option(
+        None, values.PLATFORMS, Scope.MODULE, "what jax.export was given, in order, if the file does not say"
+    )
     backend_only: bool | None = option(
         None,
         values.BOOLEAN,

@@ -22,7 +22,10 @@ _TEXT_PROTO = re.compile(
 )
 _CONTROL_CHARACTER = re.compile("[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _SIGNATURE = re.compile(rb"entry_computation_layout=\S.*?\)->|func\.func (?:public )?@main\(.*")
-_WHAT_RUNS = "Give HLO text, an HLO proto or snapshot, StableHLO, a jax export, or a folder that --xla_dump_to filled."
+_WHAT_RUNS = (
+    "Give StableHLO, as from jax.jit(f).lower(*args).as_text(), a jax export, HLO text, an HLO proto or snapshot, "
+    "or a folder that --xla_dump_to filled."
+)
 
 
 def load_programs(paths: Sequence[str | Path]) -> list[Program]:

@@ -51,6 +51,7 @@ class _Started(msgspec.Struct, frozen=True):
     device_kind: str
     versions: dict[str, str]
     fallback_reason: str | None
+    warnings: list[Notice]
 
 
 class _Batch(msgspec.Struct, frozen=True):
@@ -73,12 +74,17 @@ class EmbeddedSession:
         program = job.program
         write_whole(files.module(program), program.data)
         watchdog.announce("starting jax")
+        self._inputs, self._inputs_label = argument_file(job, scratch)
         link.send(
             "read",
             path=str(files.module(program)),
             format=program.format,
             origin=program.origin.encode(errors="replace").decode(),
             first_line=program.first_line,
+            platforms=job.export_platforms or (),
+            dims=job.dims or {},
+            inputs=self._inputs,
+            inputs_label=self._inputs_label,
             replicas=job.num_replicas,
             partitions=job.num_partitions,
             replay=job.backend_only,
@@ -99,6 +105,7 @@ class EmbeddedSession:
             "start", _Started, backend=backend, imports=runtime.imports, ranks=runtime.ranks, target=target
         )
         self._backend = started.backend
+        self.warnings += started.warnings
         if backend == "auto" and started.backend == "cpu":
             self.warnings += accelerators.fallback_warnings(runtime, started.fallback_reason)
         versions, devices = {**started.versions, "xla_bench": VERSION}, self.description.devices
@@ -117,15 +124,14 @@ class EmbeddedSession:
 
     def load_arguments(self) -> None:
         arguments = self.job.arguments
-        path, label = argument_file(self.job, self._scratch)
         self.warnings += self.link.call(
             "load_arguments",
             list[Notice],
             host_bytes=available_memory(),
             mode=arguments.mode_or_default,
             seed=arguments.seed,
-            path=path,
-            label=label,
+            path=self._inputs,
+            label=self._inputs_label,
             provider=arguments.provider,
             cache_bytes=accelerators.bytes_to_clear_cache(self._backend) if self.job.cold_cache else None,
         )
