@@ -1,6 +1,7 @@
 """Builds XLA's hlo_runner_main as configured, caches it for `run`, and prints its path.
 
-A runner is cached for each commit, set of local changes and configuration, so nothing is built twice.
+With --plugin it builds XLA as a PJRT plugin, for --pjrt_plugin.
+A build is cached for each commit, set of local changes and configuration, so nothing is built twice.
 Any other flag goes to Bazel: --jobs=32, --remote_cache=URL, --config=asan, --output_user_root=DIR.
 
 Example:
@@ -30,7 +31,7 @@ def add_flags(parser: Parser) -> None:
     parser.collect_flags("bazel_flags", lambda word: True)
     parser.add_argument("--xla_ref", metavar="REF", help="build this commit instead, and leave `run` with its runner")
     parser.add_boolean("--dry_run", help="print the commands, and run none")
-    parser.add_boolean("--force", help="build even if the cache has this runner")
+    parser.add_boolean("--force", help="build even if the cache has this build")
     parser.add_argument("--bazel", metavar="PATH", help="default: the release that the checkout pins")
     parser.add_argument(
         "--min_free_gb", type=integer_from(0), default=10, metavar="N", help="refuse with less disk free; default: 10"
@@ -71,7 +72,7 @@ def _build(args: argparse.Namespace) -> None:
     import time
 
     from xla_bench.toolchain.bazel_command import BuildOptions, checked_flags
-    from xla_bench.toolchain.build import build_configured, planned_commands, runner_for_ref
+    from xla_bench.toolchain.build import build_configured, build_ref, planned_commands
     from xla_bench.toolchain.configuration import require_configuration
     from xla_bench.toolchain.sources import locate
 
@@ -92,12 +93,12 @@ def _build(args: argparse.Namespace) -> None:
     started = time.time()
     with showing_progress() as report:
         if args.xla_ref:
-            build = runner_for_ref(configuration, args.xla_ref, report, warn, options)
+            build = build_ref(configuration, args.xla_ref, report, warn, options)
         else:
             build = build_configured(configuration, report, warn, options)
     say(f"{'Built' if build.created >= started else 'Already built'}: {build.label}, for {build.backend.upper()}")
     if args.format == "table":
-        print(build.runner)
+        print(build.path)
     else:
         _print_builds(args.format, [build])
 
@@ -139,6 +140,7 @@ def _print_builds(format: str, builds: "list[Build] | None" = None) -> None:
         {
             "id": build.id,
             "in_use": build.id == in_use,
+            "plugin": build.plugin,
             "backend": build.backend,
             "commit": build.commit if format in ("json", "csv") else (build.commit or "")[:12],
             "local_changes": bool(build.commit and build.changes),
@@ -146,7 +148,7 @@ def _print_builds(format: str, builds: "list[Build] | None" = None) -> None:
             "bazel_flags": " ".join(build.bazel_flags),
             "created": datetime.datetime.fromtimestamp(build.created).astimezone().isoformat(" ", "minutes"),
             "bytes": build.size(),
-            "runner": str(build.runner),
+            "runner": str(build.path),
         }
         for build in builds or cached_builds()
     ]
@@ -155,6 +157,7 @@ def _print_builds(format: str, builds: "list[Build] | None" = None) -> None:
         for key in (rows[0] if rows else ["id"])
         if key != "runner" or format == "csv"
     ]
-    table = Table(title="Cached builds", columns=columns, rows=rows, note="To run one: xla-bench run --hlo_runner=ID")
+    note = "To run one: xla-bench run --hlo_runner=ID, or for a plugin --pjrt_plugin=ID"
+    table = Table(title="Cached builds", columns=columns, rows=rows, note=note)
     document: Document = [table if rows else Paragraph("The build cache is empty.")]
     print_record({"builds": rows}, format, lambda: document, lambda: {"builds": table})

@@ -13,7 +13,7 @@ from xla_bench.jobs.job import Job, Progress, Runtime
 from xla_bench.system.errors import InputError
 from xla_bench.toolchain.bazel_command import BuildOptions
 from xla_bench.toolchain.bazel_run import BuildFailed
-from xla_bench.toolchain.build import runner_for_ref
+from xla_bench.toolchain.build import build_ref
 from xla_bench.toolchain.configuration import require_configuration
 from xla_bench.toolchain.sources import commits_between
 
@@ -51,8 +51,8 @@ def xla_commits(
     commits = {commit.hash: commit.subject for commit in commits_between(configuration.repository, good, bad, warn)}
 
     def runtime_for(name: str) -> Runtime:
-        build = runner_for_ref(configuration, name, progress, warn, options)
-        return dataclasses.replace(runtime, engine="hlo_runner", hlo_runner=build.runner)
+        build = build_ref(configuration, name, progress, warn, options)
+        return dataclasses.replace(runtime, engine="hlo_runner", hlo_runner=build.path)
 
     def flag_for(side: str, name: str) -> str:
         return f'--{side}hlo_runner="$({shlex.join(["xla-bench", "build", f"--xla_ref={name}"])})"'

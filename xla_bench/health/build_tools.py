@@ -43,7 +43,7 @@ def _runner(configuration: Configuration) -> Iterator[Software | Finding]:
     if not runner:
         yield warning("not_built", f"XLA is configured for {configuration.backend}, but not built.", "xla-bench build")
         return
-    yield Software(name="hlo_runner_main", version=runner.build.label, path=str(runner.build.runner))
+    yield Software(name="hlo_runner_main", version=runner.build.label, path=str(runner.build.path))
     if runner.change:
         yield warning("stale_build", f"since the runner was built, {runner.change}.", "xla-bench build")
 

@@ -1,4 +1,4 @@
-"""The command that builds the runner, fitted to this host."""
+"""The command that builds the runner or the plugin, fitted to this host."""
 
 import dataclasses
 import math
@@ -16,7 +16,7 @@ from xla_bench.system.redaction import redact_words
 from xla_bench.system.units import format_bytes
 from xla_bench.toolchain import bazelrc
 from xla_bench.toolchain.bazel import Bazel
-from xla_bench.toolchain.checks import RUNNER_TARGET
+from xla_bench.toolchain.checks import RUNNER_PACKAGE
 
 # Estimates, not measurements: for Bazel's server, for one of XLA's larger compiles, and for a clean build.
 _SERVER_BYTES = 3e9
@@ -42,6 +42,14 @@ class BuildOptions:
     bazel: str | None = None
     min_free_bytes: float = DEFAULT_MIN_FREE_BYTES
     force: bool = False  # build even if the cache has this runner
+    plugin: bool = False  # build the PJRT plugin in place of the runner
+
+
+def output_file(backend: str, plugin: bool) -> Path:
+    """Within bazel-bin. Its folder is its target's package."""
+    if plugin:
+        return Path(f"xla/pjrt/c/pjrt_c_api_{'cpu' if backend == 'cpu' else 'gpu'}_plugin.so")
+    return Path(RUNNER_PACKAGE, "hlo_runner_main")
 
 
 def checked_flags(words: Sequence[str]) -> tuple[str, ...]:
@@ -57,7 +65,7 @@ def output_flags(flags: Sequence[str]) -> list[str]:
     return redact_words(flag for flag in flags if not _NO_EFFECT_ON_OUTPUT.match(flag))
 
 
-def build_command(bazel: Bazel, flags: Sequence[str], rc_lines: Sequence[bazelrc.RcLine]) -> list[str]:
+def build_command(bazel: Bazel, output: Path, flags: Sequence[str], rc_lines: Sequence[bazelrc.RcLine]) -> list[str]:
     """Our choices come first, and only where neither the user's flags nor their rc files have made one."""
     startup = [flag for flag in flags if _STARTUP_FLAG.match(flag)]
     extra = [flag for flag in flags if flag not in startup]
@@ -69,7 +77,16 @@ def build_command(bazel: Bazel, flags: Sequence[str], rc_lines: Sequence[bazelrc
         ours.append(f"--disk_cache={disk_cache_folder()}")
     # Tag filters drop even a target that is named, the runner needs its runfiles, and bazel-bin is the user's.
     ours += ["--build_tag_filters=", "--build_runfile_links", "--experimental_convenience_symlinks=ignore"]
-    return [bazel.path, *bazel.startup_flags, *startup, "build", *ours, *extra, "--", RUNNER_TARGET]
+    return [
+        bazel.path,
+        *bazel.startup_flags,
+        *startup,
+        "build",
+        *ours,
+        *extra,
+        "--",
+        f"//{output.parent}:{output.name}",
+    ]
 
 
 def fitting_jobs(cores: float, memory_bytes: int) -> int:

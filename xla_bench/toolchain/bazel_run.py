@@ -15,7 +15,6 @@ from typing import Any
 
 from xla_bench.system.errors import XlaBenchError
 from xla_bench.system.redaction import redact_file, redact_words
-from xla_bench.toolchain.checks import RUNNER_PACKAGE
 
 _POLL_SECONDS = 0.2
 _GRACE_SECONDS = 20
@@ -50,7 +49,7 @@ class BuildEvents:
             if group.get("name") == "default":
                 self.output_sets += [file_set["id"] for file_set in group.get("fileSets", [])]
 
-    def runner(self) -> Path | None:
+    def built(self, wanted: Path) -> Path | None:
         """By its path, since with a remote cache a file's URI is the cache's."""
         files, pending = [], list(self.output_sets)
         while pending and self.execution_root:
@@ -58,14 +57,19 @@ class BuildEvents:
             pending += [inner["id"] for inner in file_set.get("fileSets", [])]
             for file in file_set.get("files", []):
                 files.append(self.execution_root.joinpath(*file.get("pathPrefix", []), file["name"]))
-        files.sort(key=lambda file: (file.name != "hlo_runner_main", not str(file.parent).endswith(RUNNER_PACKAGE)))
+        files.sort(key=lambda file: (file.name != wanted.name, not file.parent.match(str(wanted.parent))))
         return next((file for file in files if file.is_file() and os.access(file, os.X_OK)), None)
 
 
 def run_build(
-    command: Sequence[str], checkout: Path, environment: Mapping[str, str], log: Path, report: Callable[[str], None]
+    command: Sequence[str],
+    wanted: Path,
+    checkout: Path,
+    environment: Mapping[str, str],
+    log: Path,
+    report: Callable[[str], None],
 ) -> Path:
-    """The runner, inside Bazel's output."""
+    """The file `wanted`, inside Bazel's output."""
     events = BuildEvents()
     log.parent.mkdir(parents=True, exist_ok=True)
     log.write_text(f"$ {shlex.join(redact_words(command))}\n", errors="replace")
@@ -95,9 +99,9 @@ def run_build(
             redact_file(log)  # Bazel repeats a flag that it rejects, and announces those of its rc files
     if bazel.returncode:
         raise _failure(bazel.returncode, log)
-    if runner := events.runner():
-        return runner
-    raise BuildFailed("Bazel succeeded, but left no runner to run.", f"Check your Bazel flags. The log: {log}")
+    if built := events.built(wanted):
+        return built
+    raise BuildFailed(f"Bazel succeeded, but left no {wanted.name}.", f"Check your Bazel flags. The log: {log}")
 
 
 def first_error(log_text: str) -> str:

@@ -1,4 +1,4 @@
-"""Builds the runner for a configuration, unless the build cache has it."""
+"""Builds the runner or the PJRT plugin for a configuration, unless the build cache has it."""
 
 import contextlib
 import dataclasses
@@ -19,6 +19,7 @@ from xla_bench.toolchain.bazel_command import (
     BuildOptions,
     build_command,
     check_disk,
+    output_file,
     output_flags,
     output_root,
 )
@@ -47,7 +48,7 @@ class CurrentRunner:
 def build_configured(
     configuration: Configuration, report: Callback, warn: Callback, options: BuildOptions = _DEFAULT_OPTIONS
 ) -> Build:
-    """The runner of the configured checkout or ref as it is now, which `run` uses from here on."""
+    """The build of the configured checkout or ref as it is now. If it is a runner, `run` uses it from here on."""
     if checkout := configuration.checkout:
         if not is_xla(checkout):
             raise InputError(f"the checkout {checkout} is gone.", "Name another: xla-bench configure --xla_dir=DIR")
@@ -57,8 +58,9 @@ def build_configured(
                 configuration, state, checkout, options, report, warn
             )
     else:
-        build = runner_for_ref(configuration, configuration.ref or "", report, warn, options)
-    build_cache.select(configuration.id, build, options)
+        build = build_ref(configuration, configuration.ref or "", report, warn, options)
+    if not build.plugin:
+        build_cache.select(configuration.id, build, options)
     return build
 
 
@@ -67,10 +69,10 @@ def rebuild_current(configuration: Configuration, report: Callback, warn: Callba
     return build_configured(configuration, report, warn, build_cache.last_options(configuration.id))
 
 
-def runner_for_ref(
+def build_ref(
     configuration: Configuration, ref: str, report: Callback, warn: Callback, options: BuildOptions = _DEFAULT_OPTIONS
 ) -> Build:
-    """The runner of any commit, built if need be. Raises BuildFailed if it is the commit that is at fault."""
+    """The runner or plugin of any commit, built if need be. Raises BuildFailed if it is the commit that is at fault."""
     repository, ref = sources.locate(configuration.repository, ref)
     report(f"fetching {ref}")
     state = TreeState(sources.resolve(repository, ref, warn), None)
@@ -120,18 +122,21 @@ def planned_commands(configuration: Configuration, options: BuildOptions) -> lis
     found = bazel.named_bazel(options.bazel, folder) if options.bazel else bazel.find_bazel(version, folder)
     notes = [] if found or not version else [f"# Bazel {version} is first downloaded to {bazel.download_path(version)}"]
     lines = rc_lines(folder, configuration.rc)
-    commands.append(build_command(found or bazel.Bazel("bazel", version), options.bazel_flags, lines))
+    output = output_file(configuration.backend, options.plugin)
+    commands.append(build_command(found or bazel.Bazel("bazel", version), output, options.bazel_flags, lines))
     return [*notes, *(shlex.join(redact_words(command)) for command in commands)]
 
 
 def _cached(
     configuration: Configuration, state: TreeState, checkout: Path | None, options: BuildOptions
 ) -> Build | None:
-    build_id = _build_id(configuration, state, checkout, output_flags(options.bazel_flags))
+    build_id = _build_id(configuration, state, checkout, output_flags(options.bazel_flags), options.plugin)
     return None if options.force else build_cache.find_build(build_id)
 
 
-def _build_id(configuration: Configuration, state: TreeState, checkout: Path | None, flags: Sequence[str]) -> str:
+def _build_id(
+    configuration: Configuration, state: TreeState, checkout: Path | None, flags: Sequence[str], plugin: bool = False
+) -> str:
     folder = checkout or cache_folder()
     personal = [Path.home() / ".bazelrc", *(folder / name for name in _PERSONAL_RC_FILES)]
     personal += map(folder.joinpath, bazelrc.values_of(flags, "--bazelrc"))
@@ -145,7 +150,8 @@ def _build_id(configuration: Configuration, state: TreeState, checkout: Path | N
     ]
     paths = (override.partition("=")[2].replace("%workspace%", str(folder)) for override in overrides)
     overridden = [repr(tree_state(folder / Path(path).expanduser())) for path in paths if path]
-    return digest(repr(state), platform.system(), platform.machine(), *settings, *sections, *overridden)
+    product = [str(output_file(configuration.backend, plugin))] if plugin else []
+    return digest(repr(state), platform.system(), platform.machine(), *settings, *sections, *overridden, *product)
 
 
 def _build(
@@ -153,7 +159,7 @@ def _build(
 ) -> Build:
     is_users = tree == configuration.checkout
     flags = output_flags(options.bazel_flags)
-    build_id = _build_id(configuration, state, tree if is_users else None, flags)
+    build_id = _build_id(configuration, state, tree if is_users else None, flags, options.plugin)
     _check_disk(configuration, tree, options, warn)
     rc = with_missing_configs(configuration.rc, tree)
     _check_sources(rc, tree, is_users, options, warn)
@@ -161,10 +167,11 @@ def _build(
         write_whole(tree / bazelrc.CONFIGURED_RC, rc)
     chosen = _bazel_for(tree, options, report, warn)
     log = cache_folder() / "logs" / f"{build_id}.log"
+    output = output_file(configuration.backend, options.plugin)
 
     def attempt(*more_flags: str) -> Path:
-        command = build_command(chosen, [*options.bazel_flags, *more_flags], rc_lines(tree, rc))
-        return run_build(command, tree, chosen.environment(), log, report)
+        command = build_command(chosen, output, [*options.bazel_flags, *more_flags], rc_lines(tree, rc))
+        return run_build(command, output, tree, chosen.environment(), log, report)
 
     try:
         built = attempt()
@@ -175,10 +182,10 @@ def _build(
         warn(f"a warning stopped the build of {state.commit}, so it is built again with -Wno-error.")
         built = attempt(*_TOLERATE_WARNINGS)
     if is_users and (
-        _build_id(configuration, tree_state(tree), tree, flags) != build_id
+        _build_id(configuration, tree_state(tree), tree, flags, options.plugin) != build_id
         or bazelrc.read_text(tree / bazelrc.CONFIGURED_RC) != rc
     ):
-        warn(f"{tree} changed during the build, so the runner may have only some of the changes.\n  Build again.")
+        warn(f"{tree} changed during the build, so the build may have only some of the changes.\n  Build again.")
         # It matches neither state of the checkout, and must never be found as the runner of either.
         build_id = digest(build_id, secrets.token_hex())
         state = TreeState(state.commit, build_id)
@@ -190,8 +197,9 @@ def _build(
         subject=_subject(tree, state.commit),
         bazel_flags=flags,
         created=time.time(),
+        plugin=options.plugin,
     )
-    report("copying the runner to the cache")
+    report(f"copying {output.name} to the cache")
     build_cache.store(build, built)
     return build
 

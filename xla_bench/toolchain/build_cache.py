@@ -1,4 +1,4 @@
-"""The build cache: each runner with all that it needs to run, outside Bazel's output."""
+"""The build cache: each runner or plugin with all that it needs to run, outside Bazel's output."""
 
 import contextlib
 import hashlib
@@ -14,14 +14,11 @@ import msgspec
 from xla_bench.system.files import replacing, write_error, write_whole
 from xla_bench.system.paths import cache_folder, cache_lock
 from xla_bench.system.redaction import redact
-from xla_bench.toolchain.bazel_command import BuildOptions
-from xla_bench.toolchain.checks import RUNNER_PACKAGE
+from xla_bench.toolchain.bazel_command import BuildOptions, output_file
 
 _Stored = TypeVar("_Stored")
 
 _RECORD = "build.json"
-# As deep as in bazel-bin, because the binary finds its libraries at ../../../_solib_*.
-_RUNNER = Path("bin", RUNNER_PACKAGE, "hlo_runner_main")
 
 
 class Build(msgspec.Struct, frozen=True, kw_only=True):
@@ -32,20 +29,26 @@ class Build(msgspec.Struct, frozen=True, kw_only=True):
     subject: str
     bazel_flags: list[str]  # the user's, of those that can change the runner
     created: float
+    plugin: bool = False  # it is the PJRT plugin, and not the runner
 
     @property
     def folder(self) -> Path:
         return _builds_folder() / self.id
 
     @property
-    def runner(self) -> Path:
-        return self.folder / _RUNNER
+    def output(self) -> Path:
+        return output_file(self.backend, self.plugin)
+
+    @property
+    def path(self) -> Path:
+        # As deep as in bazel-bin, because the binary finds its libraries at ../../../_solib_*.
+        return self.folder / "bin" / self.output
 
     @property
     def label(self) -> str:
         sources = f"XLA {self.commit[:12]}" if self.commit else "XLA outside git"
         changes = " with local changes" if self.commit and self.changes else ""
-        return f"build {self.id} of {' '.join([sources + changes, *self.bazel_flags])}"
+        return f"{'plugin ' * self.plugin}build {self.id} of {' '.join([sources + changes, *self.bazel_flags])}"
 
     def last_used(self) -> float:
         with contextlib.suppress(OSError):
@@ -77,10 +80,11 @@ def find_build(build_id: str) -> Build | None:
     return _read(_builds_folder() / build_id)
 
 
-def build_of_runner(runner: Path) -> Build | None:
+def build_of(binary: Path) -> Build | None:
     """The build that a path belongs to, if it is one of ours."""
-    real = runner.resolve()
-    return _read(real.parents[len(_RUNNER.parts) - 1]) if real.match(f"*/{_RUNNER}") else None
+    real = binary.resolve()
+    builds = filter(None, (_read(folder.parent) for folder in real.parents if folder.name == "bin"))
+    return next((build for build in builds if real.match(f"bin/{build.output}")), None)
 
 
 def cached_builds() -> list[Build]:
@@ -90,18 +94,18 @@ def cached_builds() -> list[Build]:
 
 
 def store(build: Build, built: Path) -> None:
-    """Copies the runner `built` out of Bazel's output. The build appears whole or not at all."""
+    """Copies the file `built` out of Bazel's output. The build appears whole or not at all."""
     with cache_lock("builds"):
         scratch = _builds_folder() / ".partial"
         try:
             shutil.rmtree(scratch, ignore_errors=True)
-            copier = _Copier()
-            copier.copy(built, scratch / _RUNNER)
+            copier, binary = _Copier(), scratch / "bin" / build.output
+            copier.copy(built, binary)
             runfiles = built.with_name(f"{built.name}.runfiles")
-            copier.copy(runfiles, scratch / f"{_RUNNER}.runfiles")
+            copier.copy(runfiles, Path(f"{binary}.runfiles"))
             # It lists paths inside Bazel's output; without it, a program looks in the folder itself.
-            (scratch / f"{_RUNNER}.runfiles/MANIFEST").unlink(missing_ok=True)
-            bazel_bin = built.parents[len(_RUNNER.parts) - 2]
+            Path(f"{binary}.runfiles/MANIFEST").unlink(missing_ok=True)
+            bazel_bin = built.parents[len(build.output.parts) - 1]
             for libraries in bazel_bin.glob("_solib_*"):
                 # Bazel's own folder also has the libraries of every other target that was ever built.
                 copier.copy(next(runfiles.glob(f"*/{libraries.name}"), libraries), scratch / "bin" / libraries.name)
@@ -182,7 +186,8 @@ class _Copier:
 
 
 def _read(folder: Path) -> Build | None:
-    return _load(folder / _RECORD, Build) if (folder / _RUNNER).is_file() else None
+    build = _load(folder / _RECORD, Build)
+    return build if build and (folder / "bin" / build.output).is_file() else None
 
 
 def _load(path: Path, kind: type[_Stored]) -> _Stored | None:

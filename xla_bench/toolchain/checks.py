@@ -9,7 +9,6 @@ from xla_bench.toolchain.cuda import CAPABILITIES_VARIABLE, check_capabilities, 
 from xla_bench.toolchain.diagnostics import Diagnostics
 
 RUNNER_PACKAGE = "xla/tools/multihost_hlo_runner"
-RUNNER_TARGET = f"//{RUNNER_PACKAGE}:hlo_runner_main"
 
 
 def rc_lines(checkout: Path, rc: str) -> list[bazelrc.RcLine]:

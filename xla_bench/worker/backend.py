@@ -8,6 +8,7 @@ from typing import Any
 
 from . import xla
 from .failure import Failure, xla_reason
+from .pjrt_plugin import Plugin, cannot_start, register
 from .ranks import RankGroup
 from .topology import Topology
 
@@ -33,7 +34,7 @@ class Backend:
         return xla.compile_mlir(self.client, self.devices, mlir, options)
 
 
-def start_backend(name: str, needed: Topology, group: RankGroup, origin: str) -> Backend:
+def start_backend(name: str, needed: Topology, group: RankGroup, origin: str, plugin: Plugin | None) -> Backend:
     each, left_over = divmod(needed.devices, group.size)
     if left_over:
         raise Failure(
@@ -41,12 +42,19 @@ def start_backend(name: str, needed: Topology, group: RankGroup, origin: str) ->
             f"{group.size} ranks cannot share the devices of {origin}, which has {needed.devices}.",
             "Start as many ranks as it has devices, or give it more with --num_replicas.",
         )
+    if plugin and name == "cpu" and group.size > 1:
+        remedy = "Run it in one process, which gets as many virtual devices as it needs."
+        raise Failure("unsupported", "XLA's CPU plugin has no collectives between processes.", remedy)
+    if plugin:
+        register(plugin, name, each)
     group.connect()
     reason = None
     try:
         client = xla.start_client(name, each)
     except (RuntimeError, AssertionError) as error:
         reason = xla_reason(error) or "it found no device"
+        if plugin:
+            raise cannot_start(plugin, reason) from None
         if name != "auto":
             remedy = f"Check the driver, and that jax's plugin (the {name} extra) is installed: xla-bench doctor"
             raise Failure("setup", f"jax cannot use the {name} backend: {reason}", remedy) from None
@@ -56,8 +64,10 @@ def start_backend(name: str, needed: Topology, group: RankGroup, origin: str) ->
     return Backend(xla.backend_of(client), client, devices, reason)
 
 
-def describe_backend(target: dict[str, Any], needed: Topology) -> Backend:
+def describe_backend(target: dict[str, Any], needed: Topology, plugin: Plugin | None) -> Backend:
     """It can compile, but it has no memory and runs nothing."""
+    if plugin:
+        register(plugin, target["backend"], 1)
     xla.start_client("cpu", 1)
     try:
         devices = _described_devices(target, needed.devices)

@@ -75,12 +75,18 @@ def explain(reason: str, origin: str, backend: str) -> Failure:
         cause = f"{origin} has the op {op}, which StableHLO lacks, and jaxlib passes only StableHLO on to {backend}."
         remedy = "Give the StableHLO, from jax.jit(f).lower(*args).as_text(), or use --engine=hlo_runner."
         return Failure("unsupported", cause, remedy)
+    if "StableHLO to plugin version" in reason:
+        cause = f"{origin} has an op that is newer than the plugin's StableHLO: {reason}"
+        return Failure("unreadable", cause, "Use a newer plugin, or a module from a jax release of the plugin's age.")
     kind = "unsupported" if "UNIMPLEMENTED" in reason else "memory" if "RESOURCE_EXHAUSTED" in reason else "error"
     remedy = "Fix the module, or try another backend or jax release: --backend, --jax"
     return Failure(kind, f"XLA cannot compile {origin} for {backend}: {reason}", remedy)
 
 
 def missing_targets(targets: list[str], origin: str, backend: str) -> Failure:
+    if xla.uses_plugin():
+        cause = f"{origin} needs the custom call {listed(targets)}, which is not linked into the plugin."
+        return Failure("unsupported", cause, "Link its handler into the plugin, or leave out --pjrt_plugin.")
     return Failure(
         "unsupported",
         f"{origin} needs the custom call {listed(targets)}, which nothing has registered for {backend}.",

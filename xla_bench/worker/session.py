@@ -16,9 +16,10 @@ from .cache import cache_clearer
 from .exchange import Exchange
 from .executing import Runner
 from .extraction import extract
-from .failure import Notice
+from .failure import Failure, Notice
 from .imports import import_modules
 from .model_inputs import call_model, model_inputs
+from .pjrt_plugin import Plugin, open_plugin
 from .placement import Split, splits_of
 from .portable import portable_form
 from .ranks import RankGroup
@@ -32,6 +33,7 @@ _LARGEST_PRINTED_CONSTANTS = 4_000_000  # elements
 class Session:
     def __init__(self, report: Callable[[str], None]) -> None:
         self._report = report
+        self._plugin: Plugin | None = None
 
     def read(self, replicas: int | None, partitions: int | None, replay: bool | None, **file: Any) -> dict[str, Any]:
         """`file` has the fields of a Source."""
@@ -55,14 +57,19 @@ class Session:
             "warnings": module_warnings(source, self._needed),
         }
 
+    def open_plugin(self, path: str, xla_flags: str) -> bool:
+        """Before `start`. Returns whether it is for GPUs."""
+        self._plugin = open_plugin(path, xla_flags)
+        return self._plugin.is_for_gpus
+
     def start(
         self, backend: str, imports: list[str], ranks: dict[str, Any] | None, target: dict[str, Any] | None
     ) -> dict[str, Any]:
         self._group = RankGroup(**(ranks or {}))
         if target and target["description"]:
-            self._backend = describe_backend(target, self._needed)
+            self._backend = describe_backend(target, self._needed, self._plugin)
         else:
-            self._backend = start_backend(backend, self._needed, self._group, self._source.origin)
+            self._backend = start_backend(backend, self._needed, self._group, self._source.origin, self._plugin)
         self._source, warnings = for_backend(self._source, self._file, self._backend.name)
         if self._source.structure.has("custom-call"):
             xla.load_builtin_custom_calls()
@@ -91,6 +98,10 @@ class Session:
             at_least = sum(leaf.bytes for leaf in source.structure.arguments) // self._group.size
             room = memory.room_on(self._local_devices(), host_bytes)
             problems += memory.too_large(source.origin, "for its arguments alone", at_least, room)
+        if self._replay and self._plugin and not self._plugin.can_replace_modules:
+            cause = f"{source.origin} is already optimized, and the plugin is too old to replay such a module."
+            remedy = "Use a plugin that has PJRT's XlaTransform extension, or the module from before_optimizations."
+            problems.append(Failure("unreadable", cause, remedy))
         if problems:
             raise checks.combined(problems)
         self._report("compiling")
@@ -162,6 +173,8 @@ class Session:
         self._save(path, "arguments", self._argument_values()[0])
 
     def profile(self, most_runs: int, path: str, too_slow: float | None) -> list[float]:
+        if self._plugin and not self._plugin.has_profiler:
+            raise Failure("unsupported", "the plugin has no profiler.")
         devices = len(self._local_devices())
         planned = self._plan["planned_memory"] * devices
         optimized = self._compiled.structure

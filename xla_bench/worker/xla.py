@@ -18,6 +18,8 @@ from typing import Any, TypeAlias
 import jax
 import numpy as np
 
+from .wire import without_field
+
 # jaxlib's classes move between releases, so they go by these names.
 Array: TypeAlias = Any
 Client: TypeAlias = Any
@@ -45,9 +47,14 @@ block_until_ready: Callable[[Sequence[Array]], None] = _jax.batched_block_until_
 TraceMe = _profiler.TraceMe
 
 _GPUS_IN_A_HOST = 8
+_CPU_PLUGIN = "cpu_plugin"  # jax takes "cpu" to mean the XLA in jaxlib
+_plugin_platforms: dict[str, str] = {}  # by backend, the name that --pjrt_plugin is registered under
+_BUILD_OPTIONS_FIELD = _DEBUG_OPTIONS_FIELD = 3  # in xla/pjrt/proto/compile_options.proto
 _HEARTBEAT_SECONDS = 10
 # jaxlib's compile options switch these off, whatever XLA_FLAGS says.
-_OVERRULED_FLAGS = re.compile(r"--(xla_[cg]pu_enable_fast_min_max)(?:=(\w+))?")
+_SWITCHED_OFF = ("xla_cpu_enable_fast_min_max", "xla_gpu_enable_fast_min_max")
+_OVERRULED_FLAGS = re.compile(rf"--({'|'.join(_SWITCHED_OFF)})(?:=(\w+))?")
+_DISABLED_PASSES = re.compile(r"--xla_disable_hlo_passes=(\S+)")
 _PLUGIN = re.compile(r"jax[-_](cuda|rocm)\w*[-_](plugin|pjrt)|libtpu|nvidia[-_](cudnn|cublas|nccl|cuda[-_]nvcc)")
 
 
@@ -64,6 +71,8 @@ class CompileOptions:
 def versions(client: Client) -> dict[str, str]:
     found = {"python": platform.python_version(), "jax": jax.__version__, "numpy": np.__version__}
     found["jaxlib"] = importlib.import_module("jaxlib.version").__version__
+    if _plugin_platforms and hasattr(client, "pjrt_c_api_minor_version"):
+        found["pjrt_api"] = f"{client.pjrt_c_api_major_version}.{client.pjrt_c_api_minor_version}"
     if client.platform != "cpu":
         found["platform"] = " ".join(client.platform_version.split())
         found.update(
@@ -81,10 +90,29 @@ def reserve_cpu_devices(count: int) -> None:
         os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {flags}".strip()
 
 
+def parse_flags() -> None:
+    """Makes jaxlib read XLA_FLAGS now, which it does only once."""
+    _jax.CompileOptions()
+
+
+def register_plugin(path: str, backend: str, cpu_devices: int) -> None:
+    _bridge._plugins_registered = True  # so that jax looks for none of its own
+    if backend == "cpu":
+        name, options = _CPU_PLUGIN, {"cpu_device_count": cpu_devices}
+    else:
+        name, options = backend, importlib.import_module("jaxlib.xla_client").generate_pjrt_gpu_plugin_options()
+    _bridge.register_plugin(name, library_path=path, options=options)
+    _plugin_platforms[backend] = name
+
+
+def uses_plugin() -> bool:
+    return bool(_plugin_platforms)
+
+
 def start_client(backend: str, cpu_devices: int) -> Client:
     _config.update("jax_enable_x64", True)
     if backend != "auto":
-        _config.update("jax_platforms", backend)
+        _config.update("jax_platforms", _plugin_platforms.get(backend, backend))
     if backend == "auto" and not any(Path(node).exists() for node in ("/dev/nvidiactl", "/dev/dxg")):
         # The plugin is there only to compile, and would log a traceback for each library that it lacks.
         os.environ.setdefault("JAX_SKIP_CUDA_CONSTRAINTS_CHECK", "1")
@@ -221,7 +249,7 @@ def compile_mlir(client: Client, devices: Sequence[Device], mlir: bytes, options
 
 
 def compile_options(devices: Sequence[Device], options: CompileOptions) -> Any:
-    result = _jax.CompileOptions()
+    result = _without_debug_options(_jax.CompileOptions()) if uses_plugin() else _jax.CompileOptions()
     result.num_replicas, result.num_partitions = options.replicas, options.partitions
     ids = np.array([device.id for device in devices]).reshape(options.replicas, options.partitions)
     result.device_assignment = _jax.DeviceAssignment.create(ids)
@@ -234,12 +262,24 @@ def compile_options(devices: Sequence[Device], options: CompileOptions) -> Any:
             build.allow_spmd_sharding_propagation_to_output = list(options.free_output_shardings)
     if options.shardy:
         build.use_shardy_partitioner = True
-    if options.disabled_passes:
+    flags = os.environ.get("XLA_FLAGS", "")
+    overrides: dict[str, bool | str] = dict.fromkeys(_SWITCHED_OFF, False) if uses_plugin() else {}
+    overrides.update((name, value.lower() not in ("false", "0")) for name, value in _OVERRULED_FLAGS.findall(flags))
+    if options.disabled_passes and uses_plugin():
+        overrides["xla_disable_hlo_passes"] = ",".join(
+            [*_DISABLED_PASSES.findall(flags)[-1:], *options.disabled_passes]
+        )
+    elif options.disabled_passes:
         debug = build.debug_options
         debug.xla_disable_hlo_passes = ",".join(filter(None, [debug.xla_disable_hlo_passes, *options.disabled_passes]))
-    overruled = _OVERRULED_FLAGS.findall(os.environ.get("XLA_FLAGS", ""))
-    result.env_option_overrides = [(name, value.lower() not in ("false", "0")) for name, value in overruled]
+    result.env_option_overrides = list(overrides.items())
     return result
+
+
+def _without_debug_options(options: Any) -> Any:
+    """jaxlib fills them with the defaults of its own XLA, which would replace those of the plugin."""
+    proto = without_field(options.SerializeAsString(), (_BUILD_OPTIONS_FIELD, _DEBUG_OPTIONS_FIELD))
+    return _jax.CompileOptions.ParseFromString(proto)
 
 
 def can_replace_modules() -> bool:
@@ -251,9 +291,9 @@ def replacing_module(backend: str, scheduled: bool, replace: Callable[[bytes], b
     """While this is open, the compiler hands each optimized HloModuleProto to `replace`."""
     hooks = importlib.import_module("jax.extend.xla")
     stage = hooks.PipelineStage.POST_SCHEDULER if scheduled else hooks.PipelineStage.PRE_SCHEDULER
-    active = True
+    active, platform = True, _plugin_platforms.get(backend, backend)
     hooks.register_hlo_module_transformation(
-        lambda proto: replace(proto) if active else None, name="xla_bench_replay", stage=stage, platforms=backend
+        lambda proto: replace(proto) if active else None, name="xla_bench_replay", stage=stage, platforms=platform
     )
     try:
         yield

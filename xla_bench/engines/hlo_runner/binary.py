@@ -37,7 +37,9 @@ def find_runner(name: str, must_exist: bool = True) -> Path:
     if found := shutil.which(path.absolute()) or shutil.which(name):
         return Path(found).absolute()
     if build := re.fullmatch(r"[0-9a-f]{12}", name) and build_cache.find_build(name):
-        return build.runner
+        if build.plugin:
+            raise InputError(f"--hlo_runner: build {name} is a plugin.", f"Write --pjrt_plugin={name}")
+        return build.path
     if not must_exist:
         return path
     raise InputError(
@@ -46,12 +48,13 @@ def find_runner(name: str, must_exist: bool = True) -> Path:
     )
 
 
-def identify(path: Path) -> Binary:
-    if build := build_cache.build_of_runner(path):
+def identify(path: Path, option: str = "hlo_runner") -> Binary:
+    """Also serves for a PJRT plugin. `option` is the one that named the file."""
+    if build := build_cache.build_of(path):
         build.mark_used()
-        versions = {"hlo_runner": build.id, **({"xla": build.commit} if build.commit else {})}
+        versions = {option: build.id, **({"xla": build.commit} if build.commit else {})}
         return Binary(path, build.label, versions, build.backend)
-    return Binary(path, str(path), {"hlo_runner": _digest(*_stamp(path))} if path.is_file() else {}, None)
+    return Binary(path, str(path), {option: _digest(*_stamp(path))} if path.is_file() else {}, None)
 
 
 def gpu_resolve_backend() -> str | None:

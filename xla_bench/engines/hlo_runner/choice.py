@@ -10,7 +10,7 @@ from xla_bench.jobs.job import Runtime
 from xla_bench.results.model import Notice
 from xla_bench.system.errors import InputError
 from xla_bench.toolchain.build import CurrentRunner, current_runner
-from xla_bench.toolchain.build_cache import build_of_runner
+from xla_bench.toolchain.build_cache import build_of
 from xla_bench.toolchain.configuration import Configuration, saved_configuration
 
 Say = Callable[[str], None]
@@ -47,9 +47,9 @@ def gpu_backend(runner_name: str | None) -> str:
 def staleness(runner: Path) -> list[Notice]:
     """For the result, if `runner` is the configured one and its checkout has moved on."""
     with contextlib.suppress(InputError):
-        configuration = saved_configuration() if build_of_runner(runner) else None
+        configuration = saved_configuration() if build_of(runner) else None
         current = current_runner(configuration) if configuration else None
-        if current and current.change and current.build.runner == runner:
+        if current and current.change and current.build.path == runner:
             return [Notice(code="stale_build", message=_stale_message(current))]
     return []
 
@@ -73,7 +73,7 @@ def _built_runner(runtime: Runtime, configuration: Configuration, say: Say) -> R
         return None
     if current.change:
         say(f"warning: {_stale_message(current)}")
-    return dataclasses.replace(runtime, hlo_runner=current.build.runner)
+    return dataclasses.replace(runtime, hlo_runner=current.build.path)
 
 
 def _stale_message(current: CurrentRunner) -> str:
