@@ -1,5 +1,6 @@
 """What tests of every folder share."""
 
+import importlib.util
 import os
 import shutil
 import socket
@@ -49,6 +50,13 @@ def missing(what, install_hint_it):
 
 def require_program(name, package):
     return shutil.which(name) or missing(name, f"install the package {package}")
+
+
+def cpu_plugin():
+    """OpenXLA's own build of its CPU plugin."""
+    if not importlib.util.find_spec("xla_plugins"):
+        pytest.skip("needs xla-cpu-pjrt, which the test lock has for Linux on x86-64")
+    return Path(importlib.util.find_spec("xla_plugins.xla_cpu_pjrt").origin).with_name("xla_cpu_pjrt.so")
 
 
 def free_address():

@@ -29,6 +29,7 @@ EXAMPLES = {
     "backend": ("CPU", "cpu"),
     "engine": ("hlo_runner", "hlo_runner"),
     "hlo_runner": ("/bin/sh", "/bin/sh"),
+    "pjrt_plugin": (__file__, __file__),
     "python": ("3.12", "3.12"),
     "jax": ("0.11", "0.11.0"),
     "plugin": ("cuda13", "cuda13"),

@@ -21,7 +21,7 @@ NOT_RUN = re.compile(
         [
             r"^(mpirun|srun) |--executor=slurm|--num_nodes",
             r" view | completion |--github$|--chat|--push",
-            r" build\b|--build|hlo_runner|runner\.log|--good_ref|--device_type=gpu|--expect_",
+            r" build\b|--build|hlo_runner|pjrt_plugin|runner\.log|--good_ref|--device_type=gpu|--expect_",
             r"_jax=|--model=llama-3|tune \S+$",  # minutes of downloading or measuring
         ]
     )

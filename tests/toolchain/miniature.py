@@ -2,6 +2,7 @@
 
 The runner is a C++ program that needs a shared library from Bazel's output and `ptxas` from its runfiles.
 It then becomes the stand-in runner. With `--describe` it only says what it was built from.
+The plugin needs that shared library too, and hands over to the real plugin that $MINIATURE_PLUGIN names.
 """
 
 import shutil
@@ -35,7 +36,8 @@ _NATIVE_BUILD = """\
 genrule(name = "ptxas_rule", outs = ["ptxas"], cmd = "echo ptxas > $@")
 genrule(name = "prepare", srcs = ["prepare.sh"], outs = ["prepared"], cmd = "sh $< && touch $@")
 cc_binary(name = "libcudart.so", srcs = ["cudart.cc"], linkshared = True)
-cc_import(name = "cudart", shared_library = ":libcudart.so")
+cc_import(name = "cudart", shared_library = ":libcudart.so", visibility = ["//visibility:public"])
+exports_files(["note.h"])
 cc_binary(
     name = "hlo_runner_main",
     testonly = True,
@@ -64,6 +66,28 @@ int main(int argc, char** argv) {
   words.insert(words.end(), argv + 1, argv + argc + 1);
   return execv(words[0], words.data());
 }
+"""
+
+_PLUGIN_BUILD = f"""\
+cc_binary(
+    name = "pjrt_c_api_cpu_plugin.so",
+    srcs = ["plugin.cc", "//{PACKAGE}:note.h"],
+    linkopts = ["-ldl"],
+    linkshared = True,
+    deps = ["//{PACKAGE}:cudart"],
+)
+"""
+
+_PLUGIN = f"""\
+#include <cstdlib>
+#include <dlfcn.h>
+#include <string>
+#include "{PACKAGE}/note.h"
+const char* CudaRuntime();
+extern "C" void* GetPjrtApi() {{
+  void* real = CudaRuntime() ? dlopen(getenv("MINIATURE_PLUGIN"), RTLD_NOW) : nullptr;
+  return real ? ((void* (*)())dlsym(real, "GetPjrtApi"))() : nullptr;
+}}
 """
 
 # Bazel 9 has no C++ rules of its own. This runner says what the configuration came to, as Bazel understood it.
@@ -107,6 +131,8 @@ def create(folder, bazel_version="7.7.1"):
             f"{PACKAGE}/cudart.cc": 'const char* CudaRuntime() { return "cudart"; }\n',
             f"{PACKAGE}/note.h": '#define NOTE "first"\n',
             f"{PACKAGE}/prepare.sh": "true\n",
+            "xla/pjrt/c/BUILD": _PLUGIN_BUILD,
+            "xla/pjrt/c/plugin.cc": _PLUGIN,
         }
     else:
         files["rules.bzl"] = _RULES

@@ -43,6 +43,13 @@ def test_a_dry_run_prints_the_commands_and_changes_nothing(build, host, checkout
     assert not (host.folder / "cache").exists()
 
 
+@pytest.mark.parametrize(("backend", "kind"), [("cpu", "cpu"), ("cuda", "gpu")])
+def test_a_plugin_is_upstreams_target_for_the_backend(xla_bench, host, backend, kind):
+    host.configure(f"--backend={backend}")
+    done = xla_bench("build", "--plugin", "--dry_run", env=host.environment)
+    assert last_command(done)[-1] == f"//xla/pjrt/c:pjrt_c_api_{kind}_plugin.so"
+
+
 def test_with_no_source_named_the_pinned_commit_is_fetched(xla_bench, host):
     host.configure("--backend=cpu")
     plan = xla_bench("build", "--dry_run", env=host.environment).stdout

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from xla_bench.programs.program import Program
 
 _SIDES = ("base", "head")
-_SOFTWARE = ("python", "jax", "plugin", "hlo_runner", "engine")
+_SOFTWARE = ("python", "jax", "plugin", "pjrt_plugin", "hlo_runner", "engine")
 
 
 def add_flags(parser: Parser) -> None:

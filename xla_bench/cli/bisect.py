@@ -1,7 +1,8 @@
 """Finds the first jax release, or XLA commit, at which a module got slower, larger, wrong or broken.
 
 It confirms both ends, skips what does not install, build or read the module, and ends with a report for a bug.
-After an interruption, the same command resumes. Commits are built as `xla-bench configure` last chose.
+After an interruption, the same command resumes. Commits are built as `xla-bench configure` last chose:
+as runners, or with --engine=embedded or --target as PJRT plugins.
 
 Examples:
   xla-bench bisect step.hlo --good_jax=0.10.0 --bad_jax=latest
@@ -61,7 +62,7 @@ def main(args: argparse.Namespace) -> ExitStatus:
 
     args.look_for = args.look_for or ("memory" if args.targets else "time")
     _check_ends(args)
-    job = only_job(args, "bisect", engine="hlo_runner" if args.good_ref else "embedded")
+    job = only_job(args, "bisect", engine="hlo_runner" if _builds_runners(args) else "embedded")
     asked = dict(args.threshold)
     threshold = asked.get(METRIC_FOR.get(args.look_for, args.look_for), next(iter(asked.values()), None))
     thresholds = thresholds_from(args)
@@ -70,7 +71,7 @@ def main(args: argparse.Namespace) -> ExitStatus:
     with reserving([job], say), showing_progress() as progress:
         candidates = _candidates(args, job, progress)
         question = (
-            (job.id, job.program.sha256, setup_flags(job)),
+            (job.id, job.program.sha256, job.runtime.engine, setup_flags(job)),
             (candidates.names, args.look_for, threshold, args.tolerance, args.bazel_flags, socket.gethostname()),
         )
         journal = Journal.open(args.output_dir, question, args.resume)
@@ -97,16 +98,22 @@ def _check_ends(args: argparse.Namespace) -> None:
             "Give --good_jax and --bad_jax, or --good_ref and --bad_ref.",
         )
     compiled = ("memory", "crash", *(name for name, spec in METRICS.items() if spec.stage == Stage.COMPILE))
-    if args.targets and (all(commits) or args.look_for not in compiled):
+    if args.targets and args.look_for not in compiled:
+        raise InputError("--target only compiles.", "Look for memory, kernel_count, compile_time or crash.")
+    if all(commits) and "pjrt_plugin" in args.options:
         raise InputError(
-            "--target only compiles, with jax.",
-            "Use it with --good_jax and --bad_jax, and look for memory, kernel_count, compile_time or crash.",
+            "--pjrt_plugin names one build, and bisect builds each commit.",
+            "To build each as a plugin, write --engine=embedded instead.",
         )
     fixed = [name for name in ("python", "jax", "hlo_runner") if name in args.options]
-    if args.options.get("engine") == ("embedded" if all(commits) else "hlo_runner"):
+    if args.options.get("engine") == "hlo_runner" and all(releases):
         fixed.append("engine")
     if fixed:
         raise InputError(f"--{fixed[0]} chooses what runs the module, and bisect varies that.", "Leave it out.")
+
+
+def _builds_runners(args: argparse.Namespace) -> bool:
+    return bool(args.good_ref) and args.options.get("engine", "embedded" if args.targets else None) != "embedded"
 
 
 def _candidates(args: argparse.Namespace, job: "Job", progress: "Progress") -> "Candidates":
@@ -115,5 +122,7 @@ def _candidates(args: argparse.Namespace, job: "Job", progress: "Progress") -> "
 
     if args.good_jax:
         return jax_releases(args.good_jax, args.bad_jax, job, progress)
-    options = BuildOptions(bazel=args.bazel, bazel_flags=checked_flags(args.bazel_flags))
+    options = BuildOptions(
+        bazel=args.bazel, bazel_flags=checked_flags(args.bazel_flags), plugin=not _builds_runners(args)
+    )
     return xla_commits(args.good_ref, args.bad_ref, job.runtime, options, progress, warn)

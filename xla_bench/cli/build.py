@@ -29,6 +29,7 @@ _DEFAULT_KEEP = 3
 def add_flags(parser: Parser) -> None:
     parser.add_argument("after_dashes", nargs="*", metavar="-- BAZEL_FLAG", help="such as: -- -c dbg")
     parser.collect_flags("bazel_flags", lambda word: True)
+    parser.add_boolean("--plugin", help="build the PJRT plugin instead, and leave `run` with its runner")
     parser.add_argument("--xla_ref", metavar="REF", help="build this commit instead, and leave `run` with its runner")
     parser.add_boolean("--dry_run", help="print the commands, and run none")
     parser.add_boolean("--force", help="build even if the cache has this build")
@@ -82,6 +83,7 @@ def _build(args: argparse.Namespace) -> None:
         bazel=args.bazel,
         min_free_bytes=args.min_free_gb * 1e9,
         force=args.force,
+        plugin=args.plugin,
     )
     configuration = require_configuration()
     if args.dry_run:

@@ -72,7 +72,9 @@ def _with_compiler(backend: str, name: str, runtime: Runtime) -> Runtime:
 
 
 def _with_extra(name: str, runtime: Runtime) -> Runtime:
-    return dataclasses.replace(runtime, python=require_extra(name)) if _is_our_interpreter(runtime) else runtime
+    if runtime.pjrt_plugin or not _is_our_interpreter(runtime):
+        return runtime
+    return dataclasses.replace(runtime, python=require_extra(name))
 
 
 def _is_our_interpreter(runtime: Runtime) -> bool:

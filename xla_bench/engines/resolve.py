@@ -6,6 +6,7 @@ import itertools
 import shutil
 from pathlib import Path
 
+from xla_bench.engines.embedded.pjrt_plugin import find_plugin
 from xla_bench.engines.hlo_runner.binary import find_runner
 from xla_bench.engines.hlo_runner.choice import choose_engine
 from xla_bench.engines.hlo_runner.flags import PARTITIONER_FLAGS, XSPACE_FLAG, flag_values
@@ -17,7 +18,10 @@ from xla_bench.system.errors import InputError, XlaBenchError
 from xla_bench.system.files import writing
 
 # All that `find_software` reads, so that jobs which agree in these can share its answer.
-SOFTWARE_INPUTS = ("backend", "engine", "hlo_runner", "python", "jax", "plugin", "launcher", "imports", "target")
+SOFTWARE_INPUTS = (
+    *("backend", "engine", "hlo_runner", "pjrt_plugin", "python", "jax", "plugin"),
+    *("launcher", "imports", "target"),
+)
 _EMBEDDED_HONOURS = (
     *PARTITIONER_FLAGS,
     *("log_output", "output_mode", XSPACE_FLAG, "use_layouts_from_hlo_module"),
@@ -44,6 +48,8 @@ def make_job(program: Program, options: OptionValues, software: OptionValues) ->
             flags.append("--xla_disable_all_hlo_passes=true")
         if "gpu_client_mem_fraction" in asked:
             environment["XLA_CLIENT_MEM_FRACTION"] = asked["gpu_client_mem_fraction"]
+    if runtime.pjrt_plugin:
+        runtime = dataclasses.replace(runtime, pjrt_plugin=find_plugin(runtime.pjrt_plugin))
     return dataclasses.replace(
         job,
         runtime=dataclasses.replace(runtime, xla_flags=tuple(flags), environment=environment, autotune_dir=None),
@@ -74,7 +80,8 @@ def find_software(
 
         version = runtime.jax or importlib.metadata.version("jax")
         return {"python": str(install_jax(job, version, progress, beside))}
-    if not (runtime.hlo_runner or runtime.engine == "hlo_runner" or (prefer_built_runner and not target)):
+    may_use_built_runner = prefer_built_runner and not (target or runtime.pjrt_plugin)
+    if not (runtime.hlo_runner or runtime.engine == "hlo_runner" or may_use_built_runner):
         return {}
     named = find_runner(options["hlo_runner"], must_exist=not runtime.launcher) if runtime.hlo_runner else None
     chosen = choose_engine(dataclasses.replace(runtime, hlo_runner=named), options.get("engine"), say)

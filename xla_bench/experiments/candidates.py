@@ -52,10 +52,13 @@ def xla_commits(
 
     def runtime_for(name: str) -> Runtime:
         build = build_ref(configuration, name, progress, warn, options)
+        if options.plugin:
+            return dataclasses.replace(runtime, pjrt_plugin=build.path)
         return dataclasses.replace(runtime, engine="hlo_runner", hlo_runner=build.path)
 
     def flag_for(side: str, name: str) -> str:
-        return f'--{side}hlo_runner="$({shlex.join(["xla-bench", "build", f"--xla_ref={name}"])})"'
+        build = ["xla-bench", "build", *["--plugin"] * options.plugin, f"--xla_ref={name}"]
+        return f'--{side}{"pjrt_plugin" if options.plugin else "hlo_runner"}="$({shlex.join(build)})"'
 
     return Candidates("XLA", _at_least_two(list(commits)), runtime_for, flag_for, commits)
 

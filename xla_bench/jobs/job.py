@@ -62,6 +62,14 @@ class Runtime:
     hlo_runner: Path | None = option(
         None, values.PROGRAM, Scope.SOFTWARE, "this hlo_runner_main, or a cached build's id", recorded_as="build"
     )
+    pjrt_plugin: Path | None = option(
+        None,
+        values.PROGRAM,
+        Scope.SOFTWARE,
+        "XLA as this PJRT plugin, or a cached build's id, in place of jaxlib's",
+        recorded_as="build",
+        embedded_only=True,
+    )
     python: Path | None = option(
         None, values.PYTHON, Scope.SOFTWARE, "an interpreter with jax, or a Python version", **_CHOOSES_JAX
     )

@@ -146,7 +146,7 @@ def _unused_options(settings: Settings) -> list[str]:
     if settings.option("target"):
         unused = ["backend", "engine", "hlo_runner", *["plugin"] * ("rocm" in (settings.option("plugin") or ""))]
         return [*unused, *options_in(Scope.EXECUTION)]
-    unused = ["python", "jax", "plugin"] if _on_runner(settings) else ["hlo_runner"]
+    unused = ["python", "jax", "plugin", "pjrt_plugin"] if _on_runner(settings) else ["hlo_runner"]
     return [*unused, "plugin"] if settings.option("backend") in ("cpu", "tpu") else unused
 
 

@@ -98,7 +98,7 @@ class Preparer:
     def _software(self, program: Program, options: OptionValues) -> OptionValues:
         software, backend = find_software(program, options, self._progress, self._progress), options["backend"]
         # Now, and not in the first job: that would change the stamp, and a cluster's node may have no network.
-        if not software and backend != "cpu":
+        if not software and backend != "cpu" and "pjrt_plugin" not in options:
             require_extra("cuda-compile" if "target" in options and backend == "cuda" else backend)
         return software
 
@@ -167,7 +167,8 @@ def software_stamp(runtime: Runtime) -> list[str]:
     python = runtime.python
     folders = python.parent.parent.glob("lib/python*/*-packages") if python else map(Path, sys.path)
     packages = [each for folder in folders for name in ("jax", "libtpu") for each in folder.glob(f"{name}*.dist-info")]
-    return [str(python or sys.version), *sorted({_package_stamp(each) for each in packages})]
+    plugin = [file_stamp(runtime.pjrt_plugin)] if runtime.pjrt_plugin else []
+    return [str(python or sys.version), *plugin, *sorted({_package_stamp(each) for each in packages})]
 
 
 def file_stamp(path: Path) -> str:

@@ -82,7 +82,7 @@ def _setup_facts(benchmark: Benchmark) -> _Facts:
         "device": setup.device_kind,
         "device count": str(setup.device_count or ""),
         **{f"{name} version": version for name, version in setup.versions.items()},
-        "runner": setup.build,
+        "runner" if setup.engine == "hlo_runner" else "XLA": setup.build,
         "XLA flags": " ".join(setup.xla_flags),
         **conditions_of(setup),
         "module": f"sha256 {module.sha256[:12]}" if module else None,

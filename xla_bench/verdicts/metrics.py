@@ -11,7 +11,7 @@ import msgspec
 from xla_bench.results.comparison import Comparison
 from xla_bench.results.enums import Kind, Verdict
 from xla_bench.results.metrics import Stage, spec_of
-from xla_bench.results.model import Benchmark
+from xla_bench.results.model import Benchmark, Setup
 from xla_bench.verdicts.differences import identity_of
 from xla_bench.verdicts.intervals import (
     ASSUMED_PROCESS_SPREAD,
@@ -115,6 +115,12 @@ def _ab_flags(base: Benchmark, head: Benchmark, base_module: Path | None) -> lis
     return words
 
 
+def _plugin_of(setup: Setup) -> str:
+    """A cached build's id, or else the path."""
+    version = setup.versions.get("pjrt_plugin", "")
+    return (setup.build or "").removeprefix("plugin ") if version.startswith("sha256:") else version
+
+
 def _ab_settings(benchmark: Benchmark) -> dict[str, str]:
     setup = benchmark.setup
     on_runner = setup.engine == "hlo_runner"
@@ -123,4 +129,5 @@ def _ab_settings(benchmark: Benchmark) -> dict[str, str]:
         "xla_flags": " ".join(setup.xla_flags),
         "jax": "" if on_runner else setup.versions.get("jax", ""),
         "hlo_runner": (setup.build or "RUNNER") if on_runner else "",
+        "pjrt_plugin": _plugin_of(setup),
     }

@@ -101,6 +101,8 @@ class EmbeddedSession:
         self.warnings += [*self.description.warnings, *cache_warnings(runtime)]
         self.watchdog.announce("starting the backend")
         backend = target.backend if target else runtime.backend
+        if runtime.pjrt_plugin:
+            backend = self._open_plugin(runtime.pjrt_plugin, backend)
         started = self.link.call(
             "start", _Started, backend=backend, imports=runtime.imports, ranks=runtime.ranks, target=target
         )
@@ -109,7 +111,20 @@ class EmbeddedSession:
         if backend == "auto" and started.backend == "cpu":
             self.warnings += accelerators.fallback_warnings(runtime, started.fallback_reason)
         versions, devices = {**started.versions, "xla_bench": VERSION}, self.description.devices
-        return setup_of(self.job, devices, backend=started.backend, device_kind=started.device_kind, versions=versions)
+        setup = setup_of(self.job, devices, backend=started.backend, device_kind=started.device_kind, versions=versions)
+        if runtime.pjrt_plugin:
+            from xla_bench.engines.embedded.pjrt_plugin import with_plugin
+
+            return with_plugin(setup, runtime.pjrt_plugin)
+        return setup
+
+    def _open_plugin(self, path: Path, backend: str) -> str:
+        """Returns the backend to start, which is never `auto`: nothing may take the plugin's place."""
+        is_for_gpus = self.link.call("open_plugin", bool, path=str(path), xla_flags=self.link.withheld_flags)
+        if backend != "auto":
+            return backend
+        gpus = accelerators.usable_devices(self.job.runtime) if is_for_gpus else []
+        return gpus[0].backend if gpus else "cpu"
 
     def compile(self) -> None:
         proto = self._scratch / "optimized.pb"

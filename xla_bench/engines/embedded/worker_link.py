@@ -29,7 +29,10 @@ class WorkerLink:
         # -E ignores PYTHONPATH, so that another interpreter sees its own jax and not ours.
         command = [*runtime.launcher, str(runtime.python or sys.executable), "-E", str(_WORKER_SCRIPT.resolve())]
         command += ["--fork"] if forking else []
-        self.child = Child(command, child_environment(runtime), log, watchdog, runtime.verbose)
+        environment = child_environment(runtime)
+        # They reach a plugin later, because jaxlib would abort on a flag that only the plugin knows.
+        self.withheld_flags = environment.pop("XLA_FLAGS") if runtime.pjrt_plugin else None
+        self.child = Child(command, environment, log, watchdog, runtime.verbose)
         self._has_launcher = bool(runtime.launcher)
         self._watchdog = watchdog
         self._is_idle = True

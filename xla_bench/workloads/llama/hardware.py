@@ -55,6 +55,7 @@ def find_hardware(job: Job) -> Hardware:
     size = min(max(8 * (last_level_cache_bytes() or 0), _LEAST_PROBE_BYTES), free // 4)
     options = {"backend": job.runtime.backend, "cores": math.ceil(usable_cores()), "larger_than_caches": size}
     call = Provider("hardware", "describe", options)
+    job = job.with_runtime(pjrt_plugin=None)
     ready = with_whole_gpu(dataclasses.replace(job, runtime=ready_runtime(job)))
     found = request(ready, call, Hardware, "looking for devices", **{_PREALLOCATE: "false"})
     if found.failure:
