@@ -5,30 +5,52 @@ It never starts a backend. So each worker has its own devices, heap and compiler
 
 from __future__ import annotations
 
+import array
 import contextlib
+import ctypes
 import importlib
+import mmap
 import os
+import re
 import signal
+from pathlib import Path
 from typing import NoReturn
 
 _MAKE_WAY = 75  # the exit status of a worker that is done with its module
+_READ_ONLY_FILE = re.compile(rb"^(\w+)-(\w+) r-.p .* /", re.MULTILINE)
+_PRESENT = 1 << 63  # in an entry of /proc/self/pagemap
 
 
 def fork_workers() -> bool:
     """Returns only in a worker: whether another came before it. A worker that ends in any other way ends the server."""
     with contextlib.suppress(Exception):  # the worker reports it
         importlib.import_module(".session", __package__)
+    pages = _resident_file_pages()
     is_successor = False
     while worker := os.fork():
         status = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
         if status != _MAKE_WAY:
             _end_with(status)
         is_successor = True
+    # A fork unmaps the libraries' pages. Were they mapped again later, they would count as the module's peak memory.
+    for address in pages:
+        ctypes.string_at(address, 1)
     return is_successor
 
 
 def make_way() -> NoReturn:
     os._exit(_MAKE_WAY)
+
+
+def _resident_file_pages() -> list[int]:
+    """The addresses of the read-only pages of files that are mapped now."""
+    pages: list[int] = []
+    with contextlib.suppress(OSError), Path("/proc/self/pagemap").open("rb") as pagemap:
+        for found in _READ_ONLY_FILE.findall(Path("/proc/self/maps").read_bytes()):
+            first, end = (int(address, 16) // mmap.PAGESIZE for address in found)
+            entries = array.array("Q", os.pread(pagemap.fileno(), 8 * (end - first), 8 * first))
+            pages += [page * mmap.PAGESIZE for page, entry in enumerate(entries, first) if entry & _PRESENT]
+    return pages
 
 
 def _end_with(status: int) -> NoReturn:
