@@ -61,9 +61,9 @@ def test_the_commits_between_two_refs_follow_first_parents(checkout, repository)
     commit(checkout, "On main")
     git(checkout, "merge", "--no-ff", "-m", "Merge", "side")
     commits = sources.commits_between(repository, start, "main", pytest.fail)
-    assert [each.subject for each in commits] == ["Start", "On main", "Merge"] and commits[0].hash == start
+    assert list(commits.values()) == ["Start", "On main", "Merge"] and next(iter(commits)) == start
     commits = sources.commits_between(repository, "side", "main", pytest.fail)
-    assert [each.subject for each in commits] == ["On the side", "Merge"]
+    assert list(commits.values()) == ["On the side", "Merge"]
     with pytest.raises(InputError, match="not an ancestor"):
         sources.commits_between(repository, "main", start, pytest.fail)
 

@@ -16,7 +16,7 @@ import shlex
 from typing import TYPE_CHECKING
 
 from xla_bench.cli import job_flags
-from xla_bench.cli.experiment_flags import add_experiment_flags, plan_from, shared_options
+from xla_bench.cli.experiment_flags import ab_options_from, add_experiment_flags, shared_options
 from xla_bench.cli.output import errors_of, print_record, repeat_errors
 from xla_bench.cli.parser import Parser
 from xla_bench.cli.progress import say, showing_progress
@@ -54,13 +54,13 @@ def main(args: argparse.Namespace) -> ExitStatus:
     from xla_bench.system.files import write_whole
 
     programs = _paired_programs(args)
-    plan = plan_from(args, thresholds_from(args), args.check_outputs)
-    contests = _paired_jobs(args, programs)
+    options = ab_options_from(args, thresholds_from(args), args.check_outputs)
+    job_pairs = _paired_jobs(args, programs)
     folder = claim_folder(args.output_dir)
     with contextlib.ExitStack() as stack:
-        stack.enter_context(reserving([job for contest in contests for job in contest], say))
+        stack.enter_context(reserving([job for pair in job_pairs for job in pair], say))
         writers = [stack.enter_context(recording(folder / side, args.command_line)) for side in _SIDES]
-        found = run_ab(contests, plan, writers, stack.enter_context(showing_progress()))
+        found = run_ab(job_pairs, options, writers, stack.enter_context(showing_progress()))
     write_whole(folder / "comparison.md", render_markdown(comparison_document(found)))
     print_record(found, args.format, lambda: comparison_document(found), lambda: comparison_tables(found))
     results = [writer.result(complete=True) for writer in writers]

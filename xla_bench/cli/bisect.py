@@ -15,7 +15,7 @@ import shlex
 import socket
 from typing import TYPE_CHECKING
 
-from xla_bench.cli.experiment_flags import add_experiment_flags, only_job, plan_from
+from xla_bench.cli.experiment_flags import ab_options_from, add_experiment_flags, only_job
 from xla_bench.cli.output import print_record, repeat_errors
 from xla_bench.cli.parser import Parser, one_of
 from xla_bench.cli.progress import say, showing_progress, warn
@@ -75,7 +75,7 @@ def main(args: argparse.Namespace) -> ExitStatus:
             (candidates.names, args.look_for, threshold, args.tolerance, args.bazel_flags, socket.gethostname()),
         )
         journal = Journal.open(args.output_dir, question, args.resume)
-        prober = Prober(job, candidates, args.look_for, plan_from(args, thresholds), journal.folder, progress)
+        prober = Prober(job, candidates, args.look_for, ab_options_from(args, thresholds), journal.folder, progress)
         try:
             found = bisect(prober, journal, None if threshold is None else 1 + threshold, say, args.command_line)
         except KeyboardInterrupt:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from xla_bench.cli.output import add_format_flag, print_record
 from xla_bench.cli.parser import Parser, integer_from
-from xla_bench.cli.progress import say, showing_progress
+from xla_bench.cli.progress import say, showing_progress, warn
 from xla_bench.system.errors import ExitStatus, InputError
 from xla_bench.system.text import printable
 from xla_bench.system.units import format_bytes
@@ -62,10 +62,6 @@ def main(args: argparse.Namespace) -> ExitStatus:
     if not (args.list or args.prune):
         _build(args)
     return ExitStatus.DONE
-
-
-def warn(message: str) -> None:
-    say(f"warning: {message}")
 
 
 def _build(args: argparse.Namespace) -> None:

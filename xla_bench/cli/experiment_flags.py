@@ -42,7 +42,7 @@ def add_experiment_flags(parser: Parser) -> None:
     add_format_flag(parser)
 
 
-def plan_from(args: argparse.Namespace, thresholds: "Thresholds", check_outputs: bool = True) -> "AbOptions":
+def ab_options_from(args: argparse.Namespace, thresholds: "Thresholds", check_outputs: bool = True) -> "AbOptions":
     from xla_bench.experiments.ab import AbOptions
 
     return AbOptions(thresholds, args.max_time, args.options.get("processes"), check_outputs, args.tolerance)

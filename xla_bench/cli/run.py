@@ -14,10 +14,10 @@ import dataclasses
 import sys
 from pathlib import Path
 
-from xla_bench.cli import job_flags, rank_flags, runner_flags
+from xla_bench.cli import job_flags, runner_flags
 from xla_bench.cli.output import add_result_flags, measure_and_print
 from xla_bench.cli.parser import Parser
-from xla_bench.cli.progress import say, showing_progress
+from xla_bench.cli.progress import say, showing_progress, warn
 from xla_bench.jobs.job import Job
 from xla_bench.jobs.option import Scope
 from xla_bench.jobs.schema import OptionValues, uses_runner
@@ -36,7 +36,7 @@ def add_flags(parser: Parser) -> None:
     )
     parser.add_boolean("--all_modules", help="sample and show a dump's trivial modules like the others")
     job_flags.add_option_flags(parser, Scope.ALL)
-    rank_flags.add_rank_flags(parser)
+    runner_flags.add_rank_flags(parser)
     parser.add_argument("--extract", metavar="OP", help="print this op or fusion as a module of its own; run nothing")
     add_result_flags(parser)
     parser.add_boolean("--build", help="first build the configured XLA, and run its hlo_runner_main")
@@ -72,7 +72,7 @@ def _jobs_from(args: argparse.Namespace) -> list[Job]:
     if not args.modules and (sys.stdin is None or sys.stdin.isatty()):
         raise InputError("no module was named.", "For example: xla-bench run module.hlo")
     programs = select_programs(args.modules or [STANDARD_INPUT], args.filter, args.all_modules)
-    options, ranks = job_flags.options_from(args), rank_flags.ranks_from(args)
+    options, ranks = job_flags.options_from(args), runner_flags.ranks_from(args)
     for flag, value in (("dump_outputs", options.get("dump_outputs")), ("extract", args.extract)):
         if value and len(programs) > 1:
             raise InputError(
@@ -93,7 +93,6 @@ def _jobs_from(args: argparse.Namespace) -> list[Job]:
 
 
 def _build_first(options: OptionValues) -> None:
-    from xla_bench.cli.build import warn
     from xla_bench.toolchain.build import rebuild_current
     from xla_bench.toolchain.configuration import require_configuration
 

@@ -13,7 +13,7 @@ import dataclasses
 import shlex
 import sys
 
-from xla_bench.cli.experiment_flags import add_experiment_flags, only_job, plan_from
+from xla_bench.cli.experiment_flags import ab_options_from, add_experiment_flags, only_job
 from xla_bench.cli.output import print_record
 from xla_bench.cli.parser import Parser, one_of
 from xla_bench.cli.progress import say, showing_progress
@@ -58,7 +58,7 @@ def main(args: argparse.Namespace) -> ExitStatus:
     runtime_words = [flag_word(name, value) for name, value in args.options.items() if name in SOFTWARE_CHOICES]
     folder = claim_folder(args.output_dir)
     with reserving([job], say), showing_progress() as progress:
-        found = tune(job, values, plan_from(args, thresholds), folder, progress, args.command_line, runtime_words)
+        found = tune(job, values, ab_options_from(args, thresholds), folder, progress, args.command_line, runtime_words)
     write_whole(folder / "tune.json", to_json(found))
     write_whole(folder / "tune.md", render_markdown(tuning_document(found)))
     if all(trial.outcome in ("refused", "failed") for trial in found.trials):

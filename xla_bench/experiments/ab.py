@@ -40,7 +40,7 @@ class AbOptions:
 
 
 @dataclasses.dataclass(frozen=True)
-class Outcome:
+class AbOutcome:
     benchmarks: list[Benchmark]  # base, head
     comparisons: list[Comparison]
     notices: list[Notice]
@@ -52,7 +52,7 @@ def run_ab(
 ) -> Comparisons:
     """The writers are for base/ and head/ of one folder. The comparison is saved beside them after each module."""
     folder = writers[0].folder.parent
-    outcomes: list[Outcome] = []
+    outcomes: list[AbOutcome] = []
     for number, (base, head) in enumerate(job_pairs, 1):
         prefix = (f"[{number}/{len(job_pairs)}] " if len(job_pairs) > 1 else "") + head.id
         report = prefixed(progress, prefix)
@@ -82,7 +82,7 @@ def compare_jobs(
     progress: Progress,
     share: float = 1.0,
     threshold_ratio: float | None = None,
-) -> Outcome:
+) -> AbOutcome:
     """`share` is this module's part of alpha.
 
     It stops once each metric has a verdict or, with `threshold_ratio`, an interval on one side of that.
@@ -121,10 +121,10 @@ def compare_jobs(
         rows[0] = _wrong(rows[0], paired.outputs.mismatch)
     rows = explained(rows, base, head, *(folder / side for side in SIDES))
     notices = [*shared.notices, *paired.warnings(), _how_measured(paired, elapsed)]
-    return Outcome([base, head], rows, notices)
+    return AbOutcome([base, head], rows, notices)
 
 
-def comparisons_of(outcomes: Sequence[Outcome], thresholds: Thresholds, command: Sequence[str] = ()) -> Comparisons:
+def comparisons_of(outcomes: Sequence[AbOutcome], thresholds: Thresholds, command: Sequence[str] = ()) -> Comparisons:
     rows = [row for outcome in outcomes for row in outcome.comparisons]
     measured = [(outcome.benchmarks[0], outcome.benchmarks[1]) for outcome in outcomes if not outcome.failure]
     judged = dataclasses.replace(thresholds, metrics=tuple(row.metric for row in rows))
@@ -174,7 +174,7 @@ def _wrong(row: Comparison, mismatch: str) -> Comparison:
     return msgspec.structs.replace(row, verdict=Verdict.WRONG_OUTPUT, message=message)
 
 
-def _failed(paired: PairedRun, error: SideFailed, shared: SharedInputs) -> Outcome:
+def _failed(paired: PairedRun, error: SideFailed, shared: SharedInputs) -> AbOutcome:
     benchmarks = paired.benchmarks(error)
     side, other = SIDES[error.side], benchmarks[1 - error.side]
     if not other.metrics:
@@ -188,7 +188,7 @@ def _failed(paired: PairedRun, error: SideFailed, shared: SharedInputs) -> Outco
         benchmarks[error.side] = msgspec.structs.replace(benchmarks[error.side], status=Status.SKIPPED, error_kind=None)
     metric = next(iter(paired.metrics), "planned_memory" if paired.jobs[0].compile_only else "wall_time")
     row = Comparison(id=benchmarks[1].id, metric=metric, verdict=verdict, message=message)
-    return Outcome(benchmarks, [row], [], error)
+    return AbOutcome(benchmarks, [row], [], error)
 
 
 def _how_measured(paired: PairedRun, elapsed: float) -> Notice:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import msgspec
 
 from xla_bench.devices.probe import describe_machine
-from xla_bench.experiments.ab import Outcome, comparisons_of
+from xla_bench.experiments.ab import AbOutcome, comparisons_of
 from xla_bench.experiments.bisect_record import Bisection, Journal, Step
 from xla_bench.experiments.bisection import Boundary, find_boundary
 from xla_bench.experiments.commands import command_for, flag_word
@@ -71,7 +71,7 @@ def bisect(
     return _with_evidence(found, prober, outcome)
 
 
-def _try_ends(prober: Prober, good: str, bad: str) -> tuple[list[Step], Outcome | None]:
+def _try_ends(prober: Prober, good: str, bad: str) -> tuple[list[Step], AbOutcome | None]:
     if prober.look_for == "crash":
         return [_try_candidate(prober, good, name, None, None) for name in (good, bad)], None
     outcome = None
@@ -107,7 +107,7 @@ def _try_candidate(prober: Prober, good: str, name: str, threshold_ratio: float 
 
 
 def _conclusion(
-    prober: Prober, boundary: Boundary, outcome: Outcome | None, steps: dict[str, Step]
+    prober: Prober, boundary: Boundary, outcome: AbOutcome | None, steps: dict[str, Step]
 ) -> tuple[str, str | None]:
     if prober.look_for == "crash":
         return "found", steps[boundary.first_bad].message
@@ -125,7 +125,7 @@ def _conclusion(
     return "found", None
 
 
-def _with_evidence(record: Bisection, prober: Prober, outcome: Outcome | None) -> Bisection:
+def _with_evidence(record: Bisection, prober: Prober, outcome: AbOutcome | None) -> Bisection:
     comparison = comparisons_of([outcome], prober.options.thresholds) if outcome else None
     return msgspec.structs.replace(record, comparison=comparison)
 

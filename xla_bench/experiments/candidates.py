@@ -48,7 +48,7 @@ def xla_commits(
 ) -> Candidates:
     configuration = require_configuration()
     progress("listing XLA's commits")
-    commits = {commit.hash: commit.subject for commit in commits_between(configuration.repository, good, bad, warn)}
+    commits = commits_between(configuration.repository, good, bad, warn)
 
     def runtime_for(name: str) -> Runtime:
         build = build_ref(configuration, name, progress, warn, options)

@@ -3,7 +3,7 @@
 import dataclasses
 from pathlib import Path
 
-from xla_bench.experiments.ab import AbOptions, Outcome, compare_jobs, sharing_inputs
+from xla_bench.experiments.ab import AbOptions, AbOutcome, compare_jobs, sharing_inputs
 from xla_bench.experiments.bisect_record import Step
 from xla_bench.experiments.candidates import UNUSABLE, Candidates
 from xla_bench.experiments.pairs import SIDES
@@ -35,7 +35,7 @@ class Prober:
     folder: Path
     progress: Progress
 
-    def compare(self, base: str, head: str, threshold_ratio: float | None = None) -> Outcome:
+    def compare(self, base: str, head: str, threshold_ratio: float | None = None) -> AbOutcome:
         """With `threshold_ratio`, it stops once the ratio is known to be above or below that, and takes no profile."""
 
         jobs = [
@@ -61,7 +61,7 @@ class Prober:
             writer.finish(complete=True)
         return outcome
 
-    def step_of(self, name: str, outcome: Outcome, threshold_ratio: float | None = None) -> Step:
+    def step_of(self, name: str, outcome: AbOutcome, threshold_ratio: float | None = None) -> Step:
         """Without `threshold_ratio`, only a certain regression is bad."""
         row = outcome.comparisons[0]
         if row.verdict in (Verdict.FAILED, Verdict.MISSING):

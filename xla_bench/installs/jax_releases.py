@@ -54,7 +54,7 @@ def python_for_jax(
     }
     if ready := next((folder for folder in folders.values() if _is_ready(folder)), None):
         return ready / "bin/python"
-    index = [] if wheels else _index_flags(Version(release))
+    index = _nightly_flags() if not wheels and Version(release).is_devrelease else []
     reason = ""
     for python in sorted(folders, key=lambda python: installed_python(python) is None):
         own = wheels_for(wheels, python) if wheels else [f"jax=={release}", "jaxlib"]
@@ -175,10 +175,6 @@ def _python_versions(requested: str | None) -> list[str]:
     if not re.fullmatch(r"3\.\d+", requested):
         raise InputError(f"{requested!r} is not a Python version.", "Give one such as 3.12.")
     return [requested]
-
-
-def _index_flags(release: Version) -> list[str]:
-    return _nightly_flags() if release.is_devrelease else []
 
 
 def _nightly_flags() -> list[str]:

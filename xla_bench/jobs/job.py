@@ -107,7 +107,6 @@ class Runtime:
     verbose: bool = option(
         False, values.BOOLEAN, Scope.PROCESS, "print the child process's command and its log", Changes.NOTHING
     )
-    python_version: str | None = None  # if one was asked for; `python` is then the interpreter that was installed
     ranks: Ranks | None = None
 
 

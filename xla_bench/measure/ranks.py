@@ -12,18 +12,12 @@ from xla_bench.engines.embedded.session import EmbeddedSession
 from xla_bench.engines.protocol import Session
 from xla_bench.measure.measurement import Measurement, OpProfile
 from xla_bench.measure.sampling import Samples, StoppingRule
-from xla_bench.results.model import Cell, Column, Metric, Op, Table, metrics_of
+from xla_bench.results.model import Cell, Metric, Op, Table, metrics_of
 from xla_bench.results.store import to_json
+from xla_bench.results.tables import columns
 from xla_bench.system.files import write_whole
 
-_COLUMNS = [
-    Column(key="rank", label="rank", unit="count"),
-    Column(key="host", label="host"),
-    Column(key="wall_time", label="wall time", unit="s"),
-    Column(key="device_time", label="device time", unit="s"),
-    Column(key="compile_time", label="compile time", unit="s"),
-    Column(key="peak_memory", label="peak memory", unit="B"),
-]
+_COLUMNS = columns("rank:count", "host", "wall_time:s", "device_time:s", "compile_time:s", "peak_memory:B")
 
 
 class _Report(msgspec.Struct, frozen=True):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import time
+import timeit
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -56,9 +56,4 @@ def matmul_speed() -> float:
 
 
 def _least_time(work: Callable[[], object]) -> float:
-    def seconds() -> float:
-        started = time.perf_counter()
-        work()
-        return time.perf_counter() - started
-
-    return min(seconds() for _ in range(_TRIES))
+    return min(timeit.repeat(work, number=1, repeat=_TRIES))

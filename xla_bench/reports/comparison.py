@@ -7,7 +7,8 @@ import msgspec
 from xla_bench.reports.document import Document, Heading, Paragraph, Verbatim, notice_table, raw_table
 from xla_bench.results.comparison import Comparison, Comparisons, Difference, OpChange
 from xla_bench.results.enums import FAILING_VERDICTS, Verdict
-from xla_bench.results.model import Cell, Column, Notice, Table
+from xla_bench.results.model import Cell, Notice, Table
+from xla_bench.results.tables import columns
 from xla_bench.system.units import format_quantity
 from xla_bench.verdicts.causes import cause_of, has_op_longer_than_run
 from xla_bench.verdicts.outcome import by_benchmark, rank_of
@@ -56,12 +57,11 @@ def comparison_tables(comparisons: Comparisons) -> dict[str, Table]:
 
 
 def difference_table(differences: list[Difference]) -> Table:
-    labels = {"what": "what", "id": "benchmark", "base": "base", "head": "head"}
     rows: list[dict[str, Cell]] = [
         {"what": entry.what, "id": entry.id, "base": entry.base or "(none)", "head": entry.head or "(none)"}
         for entry in differences
     ]
-    return Table(title="What differs", columns=[Column(key=key, label=labels[key]) for key in labels], rows=rows)
+    return Table(title="What differs", columns=columns("what", "id::benchmark", "base", "head"), rows=rows)
 
 
 def verdict_table(comparisons: Comparisons) -> Table:
@@ -81,15 +81,10 @@ def verdict_table(comparisons: Comparisons) -> Table:
         for metric, ratio in comparisons.geometric_mean.items()
         if counts[metric] > 1 and metric in metrics_shown
     ]
-    columns = [
-        Column(key="id", label="benchmark"),
-        Column(key="metric", label="metric"),
-        *(Column(key=key, label=key, unit="ratio") for key in ("base", "head")),
-        Column(key="ratio", label="head / base", unit="ratio"),
-        Column(key="interval", label="interval", unit="ratio"),
-        Column(key="verdict", label="verdict"),
-    ]
-    return Table(title="Verdicts", columns=columns, rows=rows, note=" ".join(notes) or None)
+    heads = columns(
+        "id::benchmark", "metric", "base:ratio", "head:ratio", "ratio:ratio:head / base", "interval:ratio", "verdict"
+    )
+    return Table(title="Verdicts", columns=heads, rows=rows, note=" ".join(notes) or None)
 
 
 def explanations(rows: list[Comparison], diff_lines: int = DEFAULT_DIFF_LINES) -> Document:
@@ -128,22 +123,14 @@ def explanation(rows: list[Comparison], diff_lines: int = DEFAULT_DIFF_LINES) ->
 def op_change_table(row: Comparison) -> Table:
     ops = row.ops
     rows = [_op_row(op) | {"name": f"{op.name} and {op.alike - 1} like it" if op.alike else op.name} for op in ops]
-    columns = [
-        Column(key="name", label="op"),
-        Column(key="change", label="change"),
-        Column(key="base_time", label="base", unit="s"),
-        Column(key="head_time", label="head", unit="s"),
-        Column(key="contains", label="contains"),
-        Column(key="base_name", label="name in base"),
-        Column(key="shape", label="shape"),
-        Column(key="source", label="source"),
-    ]
+    times = columns("base_time:s:base", "head_time:s:head")
+    heads = columns("name::op", "change") + times + columns("contains", "base_name::name in base", "shape", "source")
     notes = []
     if has_op_longer_than_run(row):
         notes.append("An op is longer than the run: ops are timed under the profiler, and can run side by side.")
     if row.verdict == Verdict.INCONCLUSIVE:
         notes.append("The verdict is inconclusive, so changes of time here may be noise.")
-    return Table(title="Ops that changed", columns=columns, rows=rows, note=" ".join(notes) or None)
+    return Table(title="Ops that changed", columns=heads, rows=rows, note=" ".join(notes) or None)
 
 
 def _op_row(op: OpChange) -> dict[str, Cell]:

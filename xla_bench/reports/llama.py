@@ -4,28 +4,25 @@ from collections.abc import Iterable, Sequence
 
 from xla_bench.reports.document import Document, Facts, Heading, Paragraph
 from xla_bench.results.model import Benchmark, Cell, Column, Notice, Table
+from xla_bench.results.tables import columns
 from xla_bench.workloads.llama import offline
 from xla_bench.workloads.llama.cases import Case
 from xla_bench.workloads.llama.footprint import parameter_count
 from xla_bench.workloads.llama.metrics import EFFICIENCY_COLUMNS
 from xla_bench.workloads.llama.parts import PARTS
 
-_PROMPT = Column(key="prompt", label="prompt", unit="count")
-_BATCH = [Column(key=key, label=key, unit="count") for key in ("batch", "context")]
-_CASE = Column(key="case", label="case")
-_RATES = [
-    Column(key="tokens_per_second", label="tokens/s", unit="count"),
-    Column(key="per_device", label="per device", unit="count"),
-]
-_COMPILED = [
-    Column(key="compile_time", label="compile", unit="s"),
-    Column(key="kernel_count", label="kernels", unit="count"),
-    Column(key="weight_bytes", label="weights", unit="B"),
-    Column(key="cache_bytes", label="cache", unit="B"),
-    Column(key="temp_bytes", label="temporary", unit="B"),
-    Column(key="planned_memory", label="planned", unit="B"),
-    Column(key="peak_memory", label="measured peak", unit="B"),
-]
+_BATCH = columns("batch:count", "context:count")
+_RATES = columns("tokens_per_second:count:tokens/s", "per_device:count")
+_COMPILED = columns(
+    "case",
+    "compile_time:s:compile",
+    "kernel_count:count:kernels",
+    "weight_bytes:B:weights",
+    "cache_bytes:B:cache",
+    "temp_bytes:B:temporary",
+    "planned_memory:B:planned",
+    "peak_memory:B:measured peak",
+)
 
 
 def llama_document(case: Case, benchmarks: Sequence[Benchmark]) -> Document:
@@ -36,16 +33,15 @@ def llama_document(case: Case, benchmarks: Sequence[Benchmark]) -> Document:
     timed = [each for each in steps if each.main_time()]
     prefills, decodes = ([each for each in timed if key in each.params] for key in ("prompt", "batch"))
     derived = _notes(timed, "efficiency")
+    prefill_note = None if decodes else derived
     tables = [
-        _table("Prefill, measured", [_PROMPT, *_timings("first token")], prefills, None if decodes else derived),
-        _table("Decode, measured", [*_BATCH, *_timings("step")], decodes, derived),
-        _table(
-            "Offline throughput, derived", [*_BATCH, Column(key="mix", label="mix"), *_RATES, *offline.COLUMNS], mixes
-        ),
-        _table("Compiling, and memory on each device", [_CASE, *_COMPILED], steps),
+        _table("Prefill, measured", columns("prompt:count") + _timings("first token"), prefills, prefill_note),
+        _table("Decode, measured", _BATCH + _timings("step"), decodes, derived),
+        _table("Offline throughput, derived", _BATCH + columns("mix") + _RATES + offline.COLUMNS, mixes),
+        _table("Compiling, and memory on each device", _COMPILED, steps),
         _table(
             "Time by part of the model",
-            [_CASE, *(Column(key=part, label=part, unit="fraction") for part in PARTS)],
+            columns("case", *(f"{part}:fraction" for part in PARTS)),
             [each for each in steps if "parts" in each.tables],
             _notes(steps, "parts"),
         ),
@@ -61,11 +57,11 @@ def llama_document(case: Case, benchmarks: Sequence[Benchmark]) -> Document:
 
 
 def _timings(label: str) -> list[Column]:
-    return [Column(key="time", label=label, unit="s"), *_RATES, *EFFICIENCY_COLUMNS]
+    return columns(f"time:s:{label}") + _RATES + EFFICIENCY_COLUMNS
 
 
-def _table(title: str, columns: list[Column], benchmarks: Sequence[Benchmark], note: str | None = None) -> Table:
-    return Table(title=title, columns=columns, rows=list(map(_row, benchmarks)), note=note)
+def _table(title: str, heads: list[Column], benchmarks: Sequence[Benchmark], note: str | None = None) -> Table:
+    return Table(title=title, columns=heads, rows=list(map(_row, benchmarks)), note=note)
 
 
 def _row(benchmark: Benchmark) -> dict[str, Cell]:

@@ -11,7 +11,8 @@ from xla_bench.results.breakdown import breakdown_of
 from xla_bench.results.enums import Kind, Status
 from xla_bench.results.figures import ComparedMetric, achieved_rate, is_profiled, quartiles, split_trivial
 from xla_bench.results.metrics import MAIN_TIMES, label_of
-from xla_bench.results.model import Benchmark, Cell, Column, Metric, Notice, Op, Result, Table
+from xla_bench.results.model import Benchmark, Cell, Metric, Notice, Op, Result, Table
+from xla_bench.results.tables import columns
 from xla_bench.system.units import format_count, format_quantity, format_seconds
 
 if TYPE_CHECKING:  # showing a result should not load all of judging
@@ -20,15 +21,7 @@ if TYPE_CHECKING:  # showing a result should not load all of judging
 _MEMORY_PARTS = {"argument_bytes": "arguments", "output_bytes": "outputs", "temp_bytes": "temporary"}
 _SHOWN_IF_ZERO = (*MAIN_TIMES, "kernel_count")
 _RATES = {"bytes_accessed": "B/s", "flops": "FLOP/s"}
-_OP_COLUMNS = [
-    Column(key="name", label="op"),
-    Column(key="time", label="time", unit="s"),
-    Column(key="share", label="share", unit="fraction"),
-    Column(key="count", label="count", unit="count"),
-    Column(key="category", label="kind"),
-    Column(key="shape", label="shape"),
-    Column(key="source", label="source"),
-]
+_OP_COLUMNS = columns("name::op", "time:s", "share:fraction", "count:count", "category::kind", "shape", "source")
 
 
 def for_people(subject: "Subject") -> "Subject":
@@ -68,7 +61,7 @@ def result_tables(result: Result) -> dict[str, Table]:
     merged: dict[str, Table] = {}
     for benchmark in result.benchmarks:
         for name, table in _raw_tables(benchmark).items():
-            first = Table(title=table.title, columns=[Column(key="benchmark", label="benchmark")], rows=[])
+            first = Table(title=table.title, columns=columns("benchmark"), rows=[])
             whole = merged.setdefault(name, first)
             whole.columns.extend(column for column in table.columns if column not in whole.columns)
             whole.rows.extend({"benchmark": benchmark.id, **row} for row in table.rows)
@@ -92,16 +85,10 @@ def ranking_table(result: Result) -> Table:
         return -time.value if time else 1.0
 
     shown, trivial = split_trivial(result.benchmarks)
-    times = [Column(key=name, label=label_of(name), unit="s") for name in (*MAIN_TIMES, "compile_time")]
+    times = [f"{name}:s" for name in (*MAIN_TIMES, "compile_time")]
     return Table(
         title="All benchmarks" + (", slowest first" if any(map(Benchmark.main_time, result.benchmarks)) else ""),
-        columns=[
-            Column(key="id", label="benchmark"),
-            Column(key="status", label="status"),
-            *times,
-            Column(key="kernel_count", label="kernels", unit="count"),
-            Column(key="planned_memory", label="planned memory", unit="B"),
-        ],
+        columns=columns("id::benchmark", "status", *times, "kernel_count:count:kernels", "planned_memory:B"),
         rows=[row(benchmark) for benchmark in sorted(shown, key=slowest_first)],
         note=_trivial_line(trivial) if trivial else None,
     )

@@ -15,3 +15,7 @@ def table(title: str, heads: list[Column], rows: Iterable[Mapping[str, Cell]], n
     """Leaves the empty cells out."""
     kept: list[dict[str, Cell]] = [{key: cell for key, cell in row.items() if cell not in (None, "")} for row in rows]
     return Table(title=title, columns=heads, rows=kept, note=note)
+
+
+def ratio(amount: float | None, whole: float | None) -> float | None:
+    return amount / whole if amount is not None and whole else None

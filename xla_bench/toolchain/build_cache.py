@@ -7,16 +7,14 @@ import os
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
+from xla_bench.results.store import load_cached
 from xla_bench.system.files import replacing, write_error, write_whole
 from xla_bench.system.paths import cache_folder, cache_lock
 from xla_bench.system.redaction import redact
 from xla_bench.toolchain.bazel_command import BuildOptions, output_file
-
-_Stored = TypeVar("_Stored")
 
 _RECORD = "build.json"
 
@@ -150,7 +148,7 @@ def last_options(configuration_id: str) -> BuildOptions:
 
 
 def _last(configuration_id: str) -> _Selection:
-    return _load(cache_folder() / "last" / configuration_id, _Selection) or _Selection()
+    return load_cached(cache_folder() / "last" / configuration_id, _Selection) or _Selection()
 
 
 class _Copier:
@@ -186,15 +184,8 @@ class _Copier:
 
 
 def _read(folder: Path) -> Build | None:
-    build = _load(folder / _RECORD, Build)
+    build = load_cached(folder / _RECORD, Build)
     return build if build and (folder / "bin" / build.output).is_file() else None
-
-
-def _load(path: Path, kind: type[_Stored]) -> _Stored | None:
-    try:
-        return msgspec.convert(json.loads(path.read_bytes()), kind)
-    except (OSError, ValueError):
-        return None
 
 
 def _discard(folder: Path) -> None:

@@ -1,7 +1,6 @@
 """Fetches XLA and checks out commits in a separate work tree, so that the user's checkout is only read."""
 
 import contextlib
-import dataclasses
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -22,12 +21,6 @@ PINNED_ROCM_DOWNLOADS = ("rocm_7.13.0_gfx94X", "rocm_7.13.0_gfx908", "rocm_7.13.
 _PULL_REQUEST = re.compile(r"(?:#|pr[/:#-]?|(?:refs/)?pull/)(\d+)(?:/head)?|(\d{1,6})", re.IGNORECASE)
 _PULL_REQUEST_URL = re.compile(r"(https?://.+?)/pull/(\d+)(?:[/#?].*)?")
 _REF = re.compile(r"([^-\s~^:?*\[\\+][^\s~^:?*\[\\]*)((?:[~^]\d*)*)")
-
-
-@dataclasses.dataclass(frozen=True)
-class Commit:
-    hash: str
-    subject: str
 
 
 def locate(repository: str, ref: str) -> tuple[str, str]:
@@ -94,8 +87,8 @@ def check_out(repository: str, commit: str) -> Path:
     return tree
 
 
-def commits_between(repository: str, good: str, bad: str, warn: Callable[[str], None]) -> list[Commit]:
-    """`good`, then the first-parent commits after it, oldest first, up to and including `bad`."""
+def commits_between(repository: str, good: str, bad: str, warn: Callable[[str], None]) -> dict[str, str]:
+    """Subjects by hash: `good`, then the first-parent commits after it, oldest first, up to and including `bad`."""
     first, last = (resolve(*_located_within(repository, ref), warn) for ref in (good, bad))
     history = Path(repository) if Path(repository).is_absolute() else work_tree(repository)
     try:
@@ -108,7 +101,7 @@ def commits_between(repository: str, good: str, bad: str, warn: Callable[[str], 
     log = ("log", "--no-show-signature", "--format=%H %s")
     later = git(history, *log, "--first-parent", "--ancestry-path", "--reverse", f"{first}..{last}", "--")
     lines = [git(history, *log, "-1", first, "--"), *filter(None, later.split("\n"))]
-    return [Commit(*line.split(" ", 1)) for line in lines]
+    return dict(line.split(" ", 1) for line in lines)
 
 
 def _located_within(repository: str, ref: str) -> tuple[str, str]:

@@ -4,11 +4,11 @@ import numpy as np
 
 from xla_bench.results.median_run import ops_of_median_runs
 from xla_bench.results.model import Benchmark, Cell, Op
+from xla_bench.results.tables import ratio
 from xla_bench.trace.executions import executed_ops
 from xla_bench.trace.grouping import Tally, op_groups
 from xla_bench.trace.limits import device_limits
 from xla_bench.trace.model import Trace
-from xla_bench.trace.tables.layout import ratio
 from xla_bench.trace.tables.roofline import roofline_table
 
 

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import msgspec
 
+from xla_bench.hlo.opcodes import CONTROL_FLOW, NO_WORK
+from xla_bench.hlo.text import Instruction, Module, read_module
 from xla_bench.results.comparison import Comparison, OpChange
 from xla_bench.results.enums import Verdict
 from xla_bench.results.folder import artifact_path
@@ -13,10 +15,12 @@ from xla_bench.system.errors import InputError
 from xla_bench.system.files import decode_text, read_input
 from xla_bench.verdicts.as_compared import as_compared
 from xla_bench.verdicts.hlo_diff import diff_hlo
-from xla_bench.verdicts.op_contents import contents_of
 from xla_bench.verdicts.ops import kernel_changes, op_changes
 
 MAX_HLO_BYTES = 500_000_000
+_ENCLOSING = ("fusion", *CONTROL_FLOW)
+_NOT_LISTED = {*_ENCLOSING, *NO_WORK, "reshape", "broadcast"}
+_MOST_CONTENTS = 4
 
 
 def explained(
@@ -48,6 +52,19 @@ def _with_contents(ops: list[OpChange], base_hlo: str | None, head_hlo: str | No
         msgspec.structs.replace(op, contains=(before if op.change == "vanished" else after).get(op.name, []))
         for op in ops
     ]
+
+
+def contents_of(hlo_text: str, names: set[str]) -> dict[str, list[str]]:
+    """For each named fusion, call or loop, the opcodes inside it that write the most elements, the largest first."""
+    module = read_module(hlo_text)
+    return {each.name: _contents(module, each) for each in module.instructions(*_ENCLOSING) if each.name in names}
+
+
+def _contents(module: Module, caller: Instruction) -> list[str]:
+    bodies = module.callees([caller], lambda each: each.opcode in _ENCLOSING).values()
+    inside = [each for body in bodies for each in body.instructions.values() if each.opcode not in _NOT_LISTED]
+    inside.sort(key=lambda each: -sum(leaf.size for leaf in each.leaves))
+    return list(dict.fromkeys(each.opcode for each in inside))[:_MOST_CONTENTS]
 
 
 def optimized_hlo(benchmark: Benchmark, folder: Path | None) -> str | None:

@@ -73,16 +73,7 @@ def kernel_changes(base: Benchmark, head: Benchmark) -> list[OpChange]:
     for match in match_ops(_kernels(base), _kernels(head)):
         if more := len(match.head) - len(match.base):
             op = (match.head if more > 0 else match.base)[0]
-            changes.append(
-                OpChange(
-                    name=op.name,
-                    change="appeared" if more > 0 else "vanished",
-                    category=op.category,
-                    shape=op.shape,
-                    source=op.source or op.scope,
-                    alike=abs(more) if abs(more) > 1 else None,
-                )
-            )
+            changes.append(_change_of(op, "appeared" if more > 0 else "vanished", abs(more)))
     return sorted(changes, key=lambda change: change.change)[:MAX_CHANGES]
 
 
@@ -118,18 +109,17 @@ def _changes(matches: list[Match], base_executions: float, head_executions: floa
             continue
         op = _slowest(match.head or match.base)
         base_name = _slowest(match.base).name if match.base else op.name
-        alike = max(len(match.base), len(match.head))
-        yield OpChange(
-            name=op.name,
-            change=change,
+        yield msgspec.structs.replace(
+            _change_of(op, change, max(len(match.base), len(match.head))),
             base_name=base_name if base_name != op.name else None,
-            category=op.category,
-            shape=op.shape,
-            source=op.source or op.scope,
             base_time=before if match.base else None,
             head_time=after if match.head else None,
-            alike=alike if alike > 1 else None,
         )
+
+
+def _change_of(op: Op, change: str, count: int) -> OpChange:
+    source, alike = op.source or op.scope, count if count > 1 else None
+    return OpChange(name=op.name, change=change, category=op.category, shape=op.shape, source=source, alike=alike)
 
 
 def _kernels(benchmark: Benchmark) -> list[Op]:

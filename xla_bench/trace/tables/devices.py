@@ -6,11 +6,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from xla_bench.results.model import Cell, Table
-from xla_bench.results.tables import columns, table
+from xla_bench.results.tables import columns, ratio, table
 from xla_bench.trace.device_time import TimeSplit
 from xla_bench.trace.idle import IdleTime
 from xla_bench.trace.model import PS_PER_SECOND, Trace
-from xla_bench.trace.tables.layout import ratio
 
 _GAPS_SHOWN = 5
 

@@ -2,12 +2,11 @@
 
 from xla_bench.hlo.roofline import roofline
 from xla_bench.results.model import Cell, Table
-from xla_bench.results.tables import columns, table
+from xla_bench.results.tables import columns, ratio, table
 from xla_bench.trace.arrays import Mask
 from xla_bench.trace.executions import ExecutedOp
 from xla_bench.trace.limits import Peaks
 from xla_bench.trace.model import Activity, Role
-from xla_bench.trace.tables.layout import ratio
 
 _COLUMNS = columns(
     "name::op",

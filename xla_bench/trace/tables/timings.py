@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from xla_bench.results.model import Cell, Table
-from xla_bench.results.tables import columns, table
+from xla_bench.results.tables import columns, ratio, table
 from xla_bench.trace import runs
 from xla_bench.trace.arrays import groups
 from xla_bench.trace.executions import executions
@@ -18,7 +18,6 @@ from xla_bench.trace.grouping import OpGroup, Tally, TimedGroup, Timing, op_grou
 from xla_bench.trace.model import PS_PER_SECOND, Activity
 from xla_bench.trace.selection import Selection, cut_to
 from xla_bench.trace.self_time import nested_self_times
-from xla_bench.trace.tables.layout import ratio
 
 Key = TypeVar("Key", bound=Hashable)
 

@@ -5,13 +5,12 @@ import collections
 import numpy as np
 
 from xla_bench.results.model import Cell, Table
-from xla_bench.results.tables import columns, table
+from xla_bench.results.tables import columns, ratio, table
 from xla_bench.trace.arrays import Mask
 from xla_bench.trace.executions import ExecutedOp, executed_ops
 from xla_bench.trace.grouping import Tally, op_groups
 from xla_bench.trace.model import PS_PER_SECOND, Device, Events, Role, Trace
 from xla_bench.trace.selection import Selection
-from xla_bench.trace.tables.layout import ratio
 
 
 def copy_table(trace: Trace, passes: Mask) -> Table:

@@ -7,19 +7,20 @@ import msgspec
 from xla_bench.devices.device_specs import find_spec
 from xla_bench.hlo.roofline import roofline
 from xla_bench.results.median_run import ops_of_median_runs
-from xla_bench.results.model import Benchmark, Cell, Column, Metric, Notice, Table, metrics_of
+from xla_bench.results.model import Benchmark, Cell, Metric, Notice, Table, metrics_of
+from xla_bench.results.tables import columns
 from xla_bench.system.units import format_quantity
 from xla_bench.workloads.llama.cases import Case
 from xla_bench.workloads.llama.footprint import footprint, largest_that_fits, needed_bytes, useful_flops
 from xla_bench.workloads.llama.hardware import Hardware
 from xla_bench.workloads.llama.parts import parts_table
 
-EFFICIENCY_COLUMNS = [
-    Column(key="flops_per_second", label="compute", unit="FLOP/s"),
-    Column(key="share_of_peak_flops", label="of peak", unit="fraction"),
-    Column(key="bytes_per_second", label="bandwidth", unit="B/s"),
-    Column(key="share_of_peak_bandwidth", label="of peak", unit="fraction"),
-]
+EFFICIENCY_COLUMNS = columns(
+    "flops_per_second:FLOP/s:compute",
+    "share_of_peak_flops:fraction:of peak",
+    "bytes_per_second:B/s:bandwidth",
+    "share_of_peak_bandwidth:fraction:of peak",
+)
 
 
 def with_llama_metrics(case: Case, hardware: Hardware, benchmark: Benchmark, result_folder: Path) -> Benchmark:

@@ -9,17 +9,18 @@ from collections.abc import Mapping, Sequence
 
 from xla_bench.jobs.job import Job
 from xla_bench.results.enums import Kind, Status
-from xla_bench.results.model import Benchmark, Cell, Column, Metric, Notice, Table
+from xla_bench.results.model import Benchmark, Cell, Metric, Notice, Table
+from xla_bench.results.tables import columns
 from xla_bench.workloads.llama.cases import Case, LlamaPlan
 from xla_bench.workloads.llama.metrics import token_rates
 from xla_bench.workloads.llama.mix import Mix, chat_mix
 
-COLUMNS = [
-    Column(key="requests_per_second", label="requests/s", unit="count"),
-    Column(key="all_tokens_per_second", label="with prompts", unit="count"),
-    Column(key="prefill_share", label="time in prefill", unit="fraction"),
-    Column(key="occupancy", label="slots in use", unit="fraction"),
-]
+COLUMNS = columns(
+    "requests_per_second:count:requests/s",
+    "all_tokens_per_second:count:with prompts",
+    "prefill_share:fraction:time in prefill",
+    "occupancy:fraction:slots in use",
+)
 
 
 @dataclasses.dataclass(frozen=True)

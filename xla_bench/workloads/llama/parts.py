@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from xla_bench.hlo.opcodes import collective_in
 from xla_bench.hlo.text import read_module
-from xla_bench.results.model import Column, Op, Table
+from xla_bench.results.model import Op, Table
+from xla_bench.results.tables import columns
 
 PARTS = ("attention", "mlp", "norm", "collectives", "embedding", "head", "other")
 
@@ -32,11 +33,7 @@ def parts_table(ops: Sequence[Op], executions: int, optimized_hlo: str) -> Table
     total = sum(times.values())
     return Table(
         title="Time by part of the model, for one run on one device",
-        columns=[
-            Column(key="part", label="part"),
-            Column(key="time", label="time", unit="s"),
-            Column(key="share", label="share", unit="fraction"),
-        ],
+        columns=columns("part", "time:s", "share:fraction"),
         rows=[{"part": part, "time": times[part], "share": times[part] / total} for part in PARTS if times[part]],
         note="Measured in the profile. Attention includes its projections, and a fused op counts for one part.",
     )
