@@ -25,10 +25,10 @@ def add_flags(parser: Parser) -> None:
 
 
 def main(args: argparse.Namespace) -> ExitStatus:
-    from xla_bench.programs.loading import load_programs
+    from xla_bench.programs.selection import select_programs
 
     options = job_flags.options_from(args)
     if uses_runner(options):
         raise InputError("compile works with the embedded engine only.", "For a runner: xla-bench run --compile_only")
-    jobs = job_flags.jobs_from(args, load_programs(args.modules), options)
+    jobs = job_flags.jobs_from(args, select_programs(args.modules), options)
     return measure_and_print([dataclasses.replace(job, compile_only=True) for job in jobs], args).exit_status()

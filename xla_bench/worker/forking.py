@@ -8,7 +8,8 @@ from __future__ import annotations
 import array
 import contextlib
 import ctypes
-import importlib
+import functools
+import importlib.metadata
 import mmap
 import os
 import re
@@ -23,8 +24,8 @@ _PRESENT = 1 << 63  # in an entry of /proc/self/pagemap
 
 def fork_workers() -> bool:
     """Returns only in a worker: whether another came before it. A worker that ends in any other way ends the server."""
-    with contextlib.suppress(Exception):  # the worker reports it
-        importlib.import_module(".session", __package__)
+    with contextlib.suppress(Exception):  # the worker reports what matters of it
+        _preload()
     pages = _resident_file_pages()
     is_successor = False
     while worker := os.fork():
@@ -40,6 +41,15 @@ def fork_workers() -> bool:
 
 def make_way() -> NoReturn:
     os._exit(_MAKE_WAY)
+
+
+def _preload() -> None:
+    """What every worker would do for itself, as far as that loads no plugin and starts no thread."""
+    importlib.import_module(".session", __package__)
+    # jax looks for its plugins in the metadata of every installed package.
+    importlib.metadata.entry_points = functools.cache(importlib.metadata.entry_points)
+    importlib.metadata.entry_points(group="jax_plugins")
+    importlib.import_module("jaxlib.mlir.dialects.mhlo")
 
 
 def _resident_file_pages() -> list[int]:
