@@ -19,6 +19,7 @@ from typing import NoReturn
 
 _MAKE_WAY = 75  # the exit status of a worker that is done with its module
 _READ_ONLY_FILE = re.compile(rb"^(\w+)-(\w+) r-.p .* /", re.MULTILINE)
+_MAPPED_AT_ONCE = 64 * 1024  # Linux's fault-around
 _PRESENT = 1 << 63  # in an entry of /proc/self/pagemap
 
 
@@ -53,14 +54,14 @@ def _preload() -> None:
 
 
 def _resident_file_pages() -> list[int]:
-    """The addresses of the read-only pages of files that are mapped now."""
+    """Addresses to read, so that the read-only pages of files that are mapped now are mapped again."""
     pages: list[int] = []
     with contextlib.suppress(OSError), Path("/proc/self/pagemap").open("rb") as pagemap:
         for found in _READ_ONLY_FILE.findall(Path("/proc/self/maps").read_bytes()):
             first, end = (int(address, 16) // mmap.PAGESIZE for address in found)
             entries = array.array("Q", os.pread(pagemap.fileno(), 8 * (end - first), 8 * first))
             pages += [page * mmap.PAGESIZE for page, entry in enumerate(entries, first) if entry & _PRESENT]
-    return pages
+    return list({address // _MAPPED_AT_ONCE: address for address in pages}.values())
 
 
 def _end_with(status: int) -> NoReturn:
