@@ -1,6 +1,12 @@
+import io
+
+import jax
+import numpy as np
 import pytest
 
 from tests.running import HLO, run_python
+from xla_bench import InputError
+from xla_bench.api.benchmark import _checked, _programs, _split_keywords
 
 pytestmark = pytest.mark.jaxlib
 
@@ -74,12 +80,62 @@ for function in (jax.jit(mapped), jax.pmap(lambda x: jax.lax.psum(x, "i") + x, "
     assert run_python(PRELUDE + code, tmp_path, JAX_NUM_CPU_DEVICES="4").split() == ["True", "True"]
 
 
+def test_a_compiled_function_replays_with_its_shards_and_its_keywords(tmp_path):
+    code = """
+import jax
+mesh = jax.sharding.Mesh(np.array(jax.devices()[::-1]), "a")
+rows = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec("a"))
+x = jax.device_put(np.arange(4.0), rows)
+compiled = jax.jit(lambda unused, x, *, by: x * by, out_shardings=rows).lower(1, x, by=3.0).compile()
+run, (output,) = measure(compiled, 1, x, by=3.0, profile=False)
+print(output.tolist())
+"""
+    assert run_python(PRELUDE + code, tmp_path, JAX_NUM_CPU_DEVICES="2").strip() == "[[0.0, 3.0], [6.0, 9.0]]"
+
+
+def recorded(subject, *args, kwargs=None, **keywords):
+    """The program, the options and the arguments that a worker would be given."""
+    options, own = _split_keywords(subject, len(args), keywords, kwargs or {}, print)
+    (program,) = _programs(subject, args, own, _checked(options))
+    arrays = np.load(io.BytesIO(program.recorded_arguments)).values() if program.recorded_arguments else []
+    return program, options, [each.tolist() for each in arrays]
+
+
+def test_keywords_go_to_the_function_unless_they_are_options(capsys):
+    def loss(x, *, weights, axis, unused=None, target=0.0):
+        return ((x - target) * weights).sum(axis)
+
+    x, weights, target = (np.full(1, value, "f4") for value in (1, 2, 3))
+    for function in (loss, jax.jit(loss, static_argnames="axis")):
+        _, options, arrays = recorded(function, x, weights=weights, axis=0, unused=x, kwargs={"target": target})
+        assert (options, arrays) == ({}, [[1], [3], [2]])
+    assert recorded(loss, x, weights=weights, axis=0, target="cpu")[1:] == ({"target": "cpu"}, [[1], [2]])
+    assert "kwargs={'target': ...}" in capsys.readouterr().out
+    with pytest.raises(TypeError, match="Did you mean num_repeats"):
+        recorded(loss, x, weights=weights, axis=0, num_repeat=3)
+
+
+def test_every_stage_of_a_function_takes_its_arguments_or_none():
+    def scale(unused, x, *, by):
+        return x * by
+
+    jitted, arguments, by = jax.jit(scale), (np.float32(1), np.float32(2)), np.float32(3)
+    traced = jitted.trace(*arguments, by=by)
+    exported = jax.export.export(jitted, platforms=("cuda", "cpu"))(*arguments, by=by)
+    for stage in (traced, traced.lower(), traced.lower().compile(), exported):
+        program, _, arrays = recorded(stage, *arguments, by=by)
+        assert (program.name, arrays, recorded(stage)[2]) == ("scale", [2, 3], [])
+        with pytest.raises(InputError, match="but was given"):
+            recorded(stage, by)
+    assert b"cuda cpu" in program.data
+
+
 def test_a_function_is_lowered_for_the_target_and_not_for_the_caller(tmp_path):
     code = """
 import jax
 from xla_bench.api.benchmark import _programs
 f = lambda x: jax.lax.platform_dependent(x, cpu=jax.numpy.sin, cuda=jax.numpy.tanh)
-print(*(b"tanh" in _programs(f, [1.0], options)[0].data for options in ({}, {"target": "h100"})))
+print(*(b"tanh" in _programs(f, [1.0], {}, options)[0].data for options in ({}, {"target": "h100"})))
 run = xla_bench.benchmark(f, 1.0, target="cpu", python=__import__("sys").executable, launcher="env A=1")
 print(run.result.benchmarks[0].kind, run.result.benchmarks[0].setup.launcher[1])
 """

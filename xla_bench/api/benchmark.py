@@ -6,14 +6,15 @@ import inspect
 import io
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from xla_bench.api.lowering import as_npz, lowered_program
+from xla_bench.api.lowering import as_npz, program_of
 from xla_bench.devices.targets import find_target
 from xla_bench.engines.failures import JobFailed
 from xla_bench.engines.resolve import find_software, make_job
+from xla_bench.jobs.job import Progress
 from xla_bench.jobs.schema import OPTIONS, OptionValues, conflict, merged
 from xla_bench.jobs.values import suggestion
 from xla_bench.measure.jobs import measure_all
@@ -56,25 +57,29 @@ class Run:
 
 
 def benchmark(
-    fn_or_path: Callable[..., Any] | str | os.PathLike[str],
+    fn_or_path: Any,
     /,
     *args: Any,
     output_dir: str | os.PathLike[str] | None = None,
+    kwargs: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Run:
     """Times a JAX function on `args`, or the modules at a path, in a fresh process. `options` are `run`'s flags.
 
-    For a path, `args` are the module's flat arguments; without them, it gets random inputs. So does
-    a function that is given `jax.ShapeDtypeStruct`s. Raises XlaBenchError if nothing could be measured.
+    The function may be a `Lowered`, a `Compiled` or an `Exported`. Its own keywords go beside the options, or in
+    `kwargs`, which they must if an option has the same name. For a path, `args` are the module's flat arguments.
+    Without arguments, or with `jax.ShapeDtypeStruct`s, it gets random inputs.
+    Raises XlaBenchError if nothing could be measured.
 
     >>> run = xla_bench.benchmark(lambda a, b: a @ b, x, y)
     >>> run.metrics["wall_time"]
     """
+    say = functools.partial(print, file=sys.stderr)
+    options, own = _split_keywords(fn_or_path, len(args), options, kwargs or {}, say)
     options = merged({"environment": _callers_platforms()}, _checked(options))
-    programs = _programs(fn_or_path, args, options)
+    programs = _programs(fn_or_path, args, own, options)
     if len(programs) > 1 and (args or "dump_outputs" in options):
         raise InputError(f"{fn_or_path} holds {len(programs)} modules.", "With arguments or outputs, name only one.")
-    say = functools.partial(print, file=sys.stderr)
     template = make_job(programs[0], options, find_software(programs[0], options, say, say))
     jobs = [dataclasses.replace(template, program=program) for program in programs]
     with reserving(jobs, say), recording(Path(output_dir) if output_dir else None, []) as writer:
@@ -98,6 +103,33 @@ def _with_option_keywords(signature: inspect.Signature) -> inspect.Signature:
 benchmark.__signature__ = _with_option_keywords(inspect.signature(benchmark))  # type: ignore[attr-defined]
 
 
+def _split_keywords(
+    subject: Any, positional: int, keywords: dict[str, Any], kwargs: Mapping[str, Any], say: Progress
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Into ours and the function's own. One that neither knows stays with ours, to be refused as a misspelt option."""
+    named, takes_any = _keywords_of(subject, positional)
+    if shared := sorted(named & keywords.keys() & OPTIONS.keys() - kwargs.keys()):
+        say(f"{shared[0]} is taken as benchmark()'s option. For the function's own, pass kwargs={{'{shared[0]}': ...}}")
+    own = {name: value for name, value in keywords.items() if name not in OPTIONS and (takes_any or name in named)}
+    return {name: value for name, value in keywords.items() if name not in own}, {**own, **kwargs}
+
+
+def _keywords_of(subject: Any, positional: int) -> tuple[set[str], bool]:
+    """The keywords that it takes after that many arguments, and whether it takes any others."""
+    if hasattr(subject, "in_tree"):  # it was traced with just these
+        return set(subject.in_tree.unflatten(range(subject.in_tree.num_leaves))[1]), False
+    try:
+        parameters = list(inspect.signature(subject).parameters.values())
+    except (TypeError, ValueError):
+        return set(), callable(subject)
+    named = {
+        each.name
+        for at, each in enumerate(parameters)
+        if each.kind == each.KEYWORD_ONLY or (each.kind == each.POSITIONAL_OR_KEYWORD and at >= positional)
+    }
+    return named, any(each.kind == each.VAR_KEYWORD for each in parameters)
+
+
 def _checked(keywords: dict[str, Any]) -> dict[str, Any]:
     options = {}
     for name, value in keywords.items():
@@ -114,12 +146,12 @@ def _checked(keywords: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
-def _programs(
-    fn_or_path: Callable[..., Any] | str | os.PathLike[str], args: Sequence[Any], options: OptionValues
-) -> list[Program]:
-    if callable(fn_or_path):
+def _programs(fn_or_path: Any, args: Sequence[Any], kwargs: Mapping[str, Any], options: OptionValues) -> list[Program]:
+    if not isinstance(fn_or_path, str | os.PathLike):
         backend = find_target(options["target"]).backend if "target" in options else options.get("backend")
-        return [lowered_program(fn_or_path, args, None if backend == "auto" else backend)]
+        return [program_of(fn_or_path, args, kwargs, None if backend == "auto" else backend)]
+    if kwargs:
+        raise InputError(f"the arguments of {fn_or_path} have no names.", "Pass them in the module's order.")
     programs = load_programs([os.fspath(fn_or_path)])
     return [dataclasses.replace(each, recorded_arguments=as_npz(args)) for each in programs] if args else programs
 

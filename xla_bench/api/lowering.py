@@ -1,8 +1,10 @@
-"""A JAX function and its arguments as a program. This runs in the caller's process, which has jax already."""
+"""A JAX function, at any stage, and its arguments as a program. This runs in the caller's process, which has jax."""
 
+import dataclasses
+import functools
 import io
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,21 +13,121 @@ from xla_bench.programs.program import Program
 from xla_bench.system.errors import InputError
 
 
-def lowered_program(function: Callable[..., Any], args: Sequence[Any], platform: str | None) -> Program:
+def program_of(subject: Any, args: Sequence[Any], kwargs: Mapping[str, Any], platform: str | None) -> Program:
     """jax lowers some ops differently for each platform. None is the caller's own."""
     import jax
 
     from xla_bench.worker import xla
 
-    name = re.sub("[<>]", "", getattr(function, "__name__", type(function).__name__))
-    bytecode, values = xla.lower(function, args, platform)
+    name = getattr(subject, "__name__", None) or getattr(subject, "fun_name", None)
+    if isinstance(subject, jax.stages.Traced):
+        subject = subject.lower(lowering_platforms=(platform,) if platform else None)
+    elif not isinstance(subject, jax.stages.Lowered | jax.stages.Compiled | jax.export.Exported):
+        name = name or type(subject).__name__
+        subject, args, kwargs = _lowered(subject, args, kwargs, platform)
+    leaves = _leaves(subject, args, kwargs)
+    if isinstance(subject, jax.stages.Compiled):
+        return _compiled_program(subject, leaves)
+    if isinstance(subject, jax.export.Exported):
+        module, platforms = xla.parse_mlir(subject.mlir_module_serialized), subject.platforms
+        values = leaves and [leaves[at] for at in subject.module_kept_var_idx]
+    else:
+        module = subject.compiler_ir("stablehlo")
+        values = xla.taken_arguments(subject, leaves) if len(leaves) == subject.in_tree.num_leaves else []
+        platforms = tuple(several) if len(several := xla.lowering_platforms(subject)) > 1 else ()
+    return _with_values(_stablehlo_program(name, module, platforms), values)
+
+
+def _lowered(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], platform: str | None
+) -> tuple[Any, list[Any], dict[str, Any]]:
+    """With the arguments that are not static."""
+    import jax
+
+    from xla_bench.worker import xla
+
+    if not callable(function):
+        remedy = "Give a function, a Lowered, a Compiled, an Exported or a path."
+        raise InputError(f"cannot benchmark a {type(function).__name__}.", remedy)
+    jitted: Any = function
+    if not hasattr(function, "trace"):
+        # Such keywords as axis=1 or mode="fast" cannot be traced.
+        settings = {key: value for key, value in kwargs.items() if not _holds_arrays(value)}
+        kwargs = {key: value for key, value in kwargs.items() if key not in settings}
+        jitted = jax.jit(functools.partial(function, **settings) if settings else function)
+    lowered = jitted.trace(*args, **kwargs).lower(lowering_platforms=(platform,) if platform else None)
+    positions, names = xla.static_arguments(jitted)
+    dynamic = [arg for at, arg in enumerate(args) if at not in positions and at - len(args) not in positions]
+    return lowered, dynamic, {key: value for key, value in kwargs.items() if key not in names}
+
+
+def _holds_arrays(value: Any) -> bool:
+    import jax
+
+    return any(hasattr(leaf, "dtype") for leaf in jax.tree.leaves(value))
+
+
+def _leaves(stage: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+    import jax
+
+    leaves, tree = jax.tree.flatten((tuple(args), dict(kwargs)))
+    is_export = isinstance(stage, jax.export.Exported)
+    avals, wanted = jax.tree.flatten(stage.in_tree.unflatten(stage.in_avals) if is_export else stage.args_info)
+    if leaves and tree != wanted:
+        raise InputError(
+            f"the {type(stage).__name__} takes {wanted}, but was given {tree}.",
+            "Pass what it was made for, without the static arguments, or nothing for random inputs.",
+        )
+    for leaf, aval in zip(leaves, avals, strict=False):
+        # Types that numpy lacks travel as raw bytes, which another type would read as other values.
+        if (dtype := getattr(leaf, "dtype", aval.dtype)) != aval.dtype and dtype.type.__module__ != "numpy":
+            raise InputError(f"an argument is {dtype}, but the {type(stage).__name__} takes {aval.dtype}.", "Cast it.")
+    return leaves
+
+
+def _stablehlo_program(name: str | None, module: Any, platforms: Sequence[str]) -> Program:
+    from xla_bench.worker import stablehlo
+
+    name = re.sub("[<>]", "", name or str(module.operation.attributes["sym_name"]).strip('"').removeprefix("jit_"))
+    if platforms:
+        module = stablehlo.copy_of(module)
+        stablehlo.write_note(module, "platforms", platforms)
+    return Program(name, "stablehlo_bytecode", stablehlo.to_bytes(module), f"<function {name}>")
+
+
+def _compiled_program(compiled: Any, leaves: list[Any]) -> Program:
+    """Only the optimized module is left, and it replays as it is. On several devices it has one device's shapes."""
+    from xla_bench.worker import xla
+
+    executable = compiled.runtime_executable()
+    module, devices = executable.hlo_modules()[0], executable.local_devices()
+    name = module.name.removeprefix("jit_")
+    program = Program(name, "hlo", xla.print_hlo(module, large_constants=True).encode(), f"<compiled {name}>")
+    values = leaves and xla.taken_arguments(compiled, leaves)
+    if len(devices) == 1 or not values or _are_shapes(values, name):
+        return _with_values(program, values)
+    stacks = []
+    for value, sharding in zip(values, xla.argument_shardings(compiled), strict=True):
+        whole, slices = _on_host(value, same_types=True), sharding.devices_indices_map(np.shape(value))
+        stacks.append(np.stack([whole[slices[device]] for device in devices]))
+    return _with_values(program, stacks)
+
+
+def _with_values(program: Program, values: list[Any]) -> Program:
+    if _are_shapes(values, program.name) or not values:
+        return program
+    return dataclasses.replace(program, recorded_arguments=as_npz(values, same_types=True))
+
+
+def _are_shapes(values: list[Any], name: str) -> bool:
+    import jax
+
     abstract = [isinstance(value, jax.ShapeDtypeStruct) for value in values]
     if any(abstract) and not all(abstract):
         raise InputError(
             f"some arguments of {name} are arrays and some only shapes.", "Pass arrays for all, or shapes for all."
         )
-    recorded = None if any(abstract) else as_npz(values, same_types=True)
-    return Program(name, "stablehlo_bytecode", bytecode, f"<function {name}>", recorded_arguments=recorded)
+    return any(abstract)
 
 
 def as_npz(values: Sequence[Any], *, same_types: bool = False) -> bytes:

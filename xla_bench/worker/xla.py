@@ -7,7 +7,6 @@ import dataclasses
 import importlib
 import importlib.metadata
 import inspect
-import io
 import os
 import platform
 import re
@@ -338,20 +337,28 @@ def _on_each(devices: Sequence[Device], on_host: bool) -> Any:
     return sharding.NamedSharding(mesh, sharding.PartitionSpec(), memory_kind="pinned_host" if on_host else None)
 
 
-def lower(function: Any, args: Sequence[Any], platform: str | None = None) -> tuple[bytes, list[Any]]:
-    """A function's StableHLO, and the flat arguments that this takes.
+def static_arguments(jitted: Any) -> tuple[Sequence[int], Sequence[str]]:
+    info = getattr(jitted, "_jit_info", None)
+    return getattr(info, "static_argnums", ()), getattr(info, "static_argnames", ())
 
-    Lowering drops unused and static arguments, and can put closed-over arrays in front of the rest.
-    """
-    traced = (function if hasattr(function, "trace") else jax.jit(function)).trace(*args)
-    lowered = traced.lower(lowering_platforms=(platform,) if platform else None)
-    statics = getattr(getattr(function, "_jit_info", None), "static_argnums", ())
-    dynamic = [arg for at, arg in enumerate(args) if at not in statics and at - len(args) not in statics]
-    leaves = jax.tree_util.tree_leaves(dynamic)
-    everything = [*getattr(lowered._lowering, "const_args", ()), *traced._consts, *leaves]
-    stream = io.BytesIO()
-    lowered.compiler_ir("stablehlo").operation.write_bytecode(stream)
-    return stream.getvalue(), [everything[at] for at in sorted(lowered._lowering.compile_args["kept_var_idx"])]
+
+def taken_arguments(stage: Any, leaves: Sequence[Any]) -> list[Any]:
+    """What a Lowered's or a Compiled's module takes. It drops unused leaves, and can put closed-over arrays first."""
+    if hasattr(stage, "_executable"):
+        constants, kept = getattr(stage._params, "const_args", ()), stage._executable._kept_var_idx
+    else:
+        constants, kept = getattr(stage._lowering, "const_args", ()), stage._lowering.compile_args["kept_var_idx"]
+    everything = [*constants, *leaves]
+    return [everything[at] for at in sorted(kept)]
+
+
+def argument_shardings(compiled: Any) -> Sequence[Any]:
+    """Of `taken_arguments`."""
+    return list(compiled._executable._in_shardings)
+
+
+def lowering_platforms(lowered: Any) -> Sequence[str]:
+    return tuple(getattr(lowered._lowering, "_platforms", ()))
 
 
 def start_profiler() -> Any:
