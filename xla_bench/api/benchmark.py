@@ -18,8 +18,8 @@ from xla_bench.jobs.job import Progress
 from xla_bench.jobs.schema import OPTIONS, OptionValues, conflict, merged
 from xla_bench.jobs.values import suggestion
 from xla_bench.measure.jobs import measure_all
-from xla_bench.programs.loading import load_programs
 from xla_bench.programs.program import Program
+from xla_bench.programs.selection import select_programs
 from xla_bench.reports.markdown import render_markdown
 from xla_bench.reports.result import result_document
 from xla_bench.reports.saving import recording
@@ -152,7 +152,7 @@ def _programs(fn_or_path: Any, args: Sequence[Any], kwargs: Mapping[str, Any], o
         return [program_of(fn_or_path, args, kwargs, None if backend == "auto" else backend)]
     if kwargs:
         raise InputError(f"the arguments of {fn_or_path} have no names.", "Pass them in the module's order.")
-    programs = load_programs([os.fspath(fn_or_path)])
+    programs = select_programs([os.fspath(fn_or_path)], all_modules=True)
     return [dataclasses.replace(each, recorded_arguments=as_npz(args)) for each in programs] if args else programs
 
 
