@@ -13,7 +13,6 @@ import argparse
 import contextlib
 import dataclasses
 import shlex
-from typing import TYPE_CHECKING
 
 from xla_bench.cli import job_flags
 from xla_bench.cli.experiment_flags import ab_options_from, add_experiment_flags, shared_options
@@ -23,11 +22,9 @@ from xla_bench.cli.progress import say, showing_progress
 from xla_bench.cli.verdict_flags import add_verdict_flags, thresholds_from
 from xla_bench.jobs.job import Job
 from xla_bench.jobs.schema import OptionValues, conflict, merged
+from xla_bench.programs.program import Program
 from xla_bench.system.errors import ExitStatus, InputError
 from xla_bench.system.units import format_names
-
-if TYPE_CHECKING:
-    from xla_bench.programs.program import Program
 
 _SIDES = ("base", "head")
 _SOFTWARE = ("python", "jax", "plugin", "pjrt_plugin", "hlo_runner", "engine")
@@ -71,7 +68,7 @@ def main(args: argparse.Namespace) -> ExitStatus:
     return found.exit_status()
 
 
-def _paired_programs(args: argparse.Namespace) -> list[tuple["Program", "Program"]]:
+def _paired_programs(args: argparse.Namespace) -> list[tuple[Program, Program]]:
     from xla_bench.programs.loading import load_programs
 
     own = [args.base_module, args.head_module]
@@ -93,7 +90,7 @@ def _paired_programs(args: argparse.Namespace) -> list[tuple["Program", "Program
     return [(program, by_name[program.name]) for program in base]
 
 
-def _paired_jobs(args: argparse.Namespace, programs: list[tuple["Program", "Program"]]) -> list[tuple[Job, Job]]:
+def _paired_jobs(args: argparse.Namespace, programs: list[tuple[Program, Program]]) -> list[tuple[Job, Job]]:
     """Head comes first: it is most often the newer release, which has the fewer Pythons to choose from."""
     shared, own = shared_options(args), {"base": args.base_options, "head": args.head_options}
     for side in _SIDES:

@@ -159,7 +159,7 @@ def _print_perfetto(selections: dict[str, "Selection"]) -> ExitStatus:
 
 def _finish(result: "Result", profiles: list["Profile"], args: argparse.Namespace) -> ExitStatus:
     """`profiles` has one for each benchmark, or none for the runner's logs."""
-    from xla_bench.reports.trace import for_reading
+    from xla_bench.reports.result import for_reading
 
     if args.output_dir:
         from xla_bench.reports.saving import save_markdown

@@ -3,17 +3,15 @@
 import argparse
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from xla_bench.cli.parser import FlagType, Parser
 from xla_bench.cli.progress import say, showing_progress
 from xla_bench.jobs.job import Job
 from xla_bench.jobs.option import Option, Scope
 from xla_bench.jobs.schema import OPTIONS, OptionValues, merged, options_in
+from xla_bench.programs.program import Program
 from xla_bench.system.errors import InputError
-
-if TYPE_CHECKING:
-    from xla_bench.programs.program import Program
 
 _ALIASES = {"imports": "import"}
 # hlo_runner_main's command lines leave these at their defaults with -1.
@@ -64,7 +62,7 @@ def for_each_target(options: OptionValues, args: argparse.Namespace) -> list[Opt
 
 
 def jobs_from(
-    args: argparse.Namespace, programs: Sequence["Program"], options: OptionValues, **choosing: Any
+    args: argparse.Namespace, programs: Sequence[Program], options: OptionValues, **choosing: Any
 ) -> list[Job]:
     """One for each program and target. `choosing` goes to `find_software`."""
     from xla_bench.engines.resolve import find_software, make_job

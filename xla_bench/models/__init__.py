@@ -1,1 +1,1 @@
-"""Llama, written in JAX. Only the worker loads it, under any interpreter, so it imports only numpy and jax."""
+"""Llama, written in JAX. The worker loads it, under any interpreter, so it imports only numpy and jax."""

@@ -8,6 +8,8 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from xla_bench.models.architecture import Architecture
+
 AXIS = "tensor"  # of the mesh
 
 _TYPES = {"f32": jnp.float32, "bf16": jnp.bfloat16, "f16": jnp.float16, "int8": jnp.int8, "fp8": jnp.float8_e4m3fn}
@@ -38,22 +40,7 @@ class Matrix:
 
 
 @dataclasses.dataclass(frozen=True)
-class Model:
-    layers: int
-    hidden: int
-    intermediate: int
-    heads: int
-    kv_heads: int
-    head_size: int
-    vocabulary: int
-    max_positions: int
-    norm_epsilon: float
-    rope_theta: float
-    rope_factor: float  # by which the slow frequencies are stretched
-    rope_wavelengths: tuple[float, float] | None  # Llama 3 stretches none below the first, and all above the second
-    tied: bool
-    attention_bias: bool
-    mlp_bias: bool
+class Model(Architecture):
     dtype: str = "f32"
     quantize: str = "none"
     devices: int = 1

@@ -4,9 +4,9 @@ import dataclasses
 from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec.structs import replace
 
 from xla_bench.reports.document import Document, Facts, Heading, Paragraph, Verbatim, notice_table, raw_table
-from xla_bench.reports.trace import for_reading
 from xla_bench.results.breakdown import breakdown_of
 from xla_bench.results.enums import Kind, Status
 from xla_bench.results.figures import ComparedMetric, achieved_rate, is_profiled, quartiles, split_trivial
@@ -22,6 +22,10 @@ _MEMORY_PARTS = {"argument_bytes": "arguments", "output_bytes": "outputs", "temp
 _SHOWN_IF_ZERO = (*MAIN_TIMES, "kernel_count")
 _RATES = {"bytes_accessed": "B/s", "flops": "FLOP/s"}
 _OP_COLUMNS = columns("name::op", "time:s", "share:fraction", "count:count", "category::kind", "shape", "source")
+_FOR_SCRIPTS = {
+    "roofline": {"flops", "bytes_accessed", "peak_flops", "peak_bandwidth"},
+    "ops": {"shape", "device_clock_time"},
+}
 
 
 def for_people(subject: "Subject") -> "Subject":
@@ -29,6 +33,32 @@ def for_people(subject: "Subject") -> "Subject":
     if subject.result and all(benchmark.kind == Kind.ANALYZE for benchmark in subject.benchmarks):
         return dataclasses.replace(subject, result=for_reading(subject.result))
     return subject.as_compared()
+
+
+def for_reading(result: Result) -> Result:
+    """An analysis, narrowed to what a reader needs. JSON and CSV keep every column."""
+    return replace(result, benchmarks=list(map(_narrowed_benchmark, result.benchmarks)))
+
+
+def _narrowed_benchmark(benchmark: Benchmark) -> Benchmark:
+    # With no ops, a grouping that leaves them out does not bring the table of a run's ops.
+    return replace(benchmark, ops=[], tables={name: _narrowed(name, own) for name, own in benchmark.tables.items()})
+
+
+def _narrowed(name: str, table: Table) -> Table:
+    def distinct(*keys: str) -> int:
+        return len({tuple(map(row.get, keys)) for row in table.rows})
+
+    hidden = set(_FOR_SCRIPTS.get(name, ()))
+    if distinct("name", "module") == distinct("name", "module", "program"):
+        hidden.add("program")
+    if len({row["module"] for row in table.rows if "module" in row}) == 1:
+        hidden.add("module")
+    if all(abs(float(row.get("total_time") or 0) - float(row.get("self_time") or 0)) < 1e-10 for row in table.rows):
+        hidden.add("total_time")
+    # A path is cut from the right to fit, and its end is what matters.
+    rows = [{**row, "source": str(row["source"]).rpartition("/")[2]} if "source" in row else row for row in table.rows]
+    return replace(table, columns=[column for column in table.columns if column.key not in hidden], rows=rows)
 
 
 def result_document(result: Result, top: int) -> Document:
@@ -142,7 +172,7 @@ def _first_rows(table: Table, top: int) -> Table:
     if not top or hidden <= 0:
         return table
     note = f"{format_count(hidden, 'more row')}: --top=0 shows all. {table.note or ''}".strip()
-    return msgspec.structs.replace(table, rows=table.rows[:top], note=note)
+    return replace(table, rows=table.rows[:top], note=note)
 
 
 def _raw_tables(benchmark: Benchmark) -> dict[str, Table]:

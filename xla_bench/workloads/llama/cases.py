@@ -73,7 +73,7 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
     def step(self, platform: str) -> dict[str, Any]:
         """As the functions of models/ take it."""
         types = {"dtype": self.dtype, "quantize": self.quantize, "devices": self.devices, "platform": platform}
-        model = {**msgspec.structs.asdict(self.source.architecture), **types}
+        model = {**dataclasses.asdict(self.source.architecture), **types}
         return {"model": model, "phase": self.phase, "batch": self.batch, "length": self.length}
 
 

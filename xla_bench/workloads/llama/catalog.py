@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from xla_bench.workloads.llama.architecture import Architecture
+from xla_bench.models.architecture import Architecture
 
 TINY = "tiny"
 

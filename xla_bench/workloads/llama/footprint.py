@@ -7,7 +7,7 @@ import math
 import msgspec
 
 from xla_bench.hlo.shapes import bit_width
-from xla_bench.workloads.llama.architecture import Architecture
+from xla_bench.models.architecture import Architecture
 from xla_bench.workloads.llama.cases import MAX_LENGTH, Case
 
 _QUERY_BLOCK = 1024  # as in models/attention.py
@@ -71,7 +71,7 @@ def largest_that_fits(case: Case, field: str, room: int) -> int:
 
 def _one_device(case: Case) -> Architecture:
     whole, devices = case.source.architecture, case.devices
-    return msgspec.structs.replace(
+    return dataclasses.replace(
         whole,
         heads=whole.heads // devices,
         kv_heads=max(whole.kv_heads // devices, 1),

@@ -6,10 +6,11 @@ from pathlib import Path
 import msgspec
 
 from xla_bench.installs import require_extra
+from xla_bench.models.architecture import Architecture
 from xla_bench.system.errors import InputError
 from xla_bench.system.files import decode_text, read_input
 from xla_bench.workloads.llama import catalog, hub
-from xla_bench.workloads.llama.architecture import Architecture, read_architecture
+from xla_bench.workloads.llama.architecture import read_architecture
 
 MAX_INDEX_BYTES = 20_000_000
 
