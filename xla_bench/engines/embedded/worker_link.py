@@ -12,6 +12,7 @@ import msgspec
 from xla_bench.engines.child import Child
 from xla_bench.engines.environment import child_environment
 from xla_bench.engines.failures import JobFailed
+from xla_bench.engines.hlo_runner.runfiles import with_own_runfiles
 from xla_bench.engines.watchdog import Watchdog
 from xla_bench.jobs.job import Runtime
 from xla_bench.system.errors import XlaBenchError
@@ -30,8 +31,11 @@ class WorkerLink:
         command = [*runtime.launcher, str(runtime.python or sys.executable), "-E", str(_WORKER_SCRIPT.resolve())]
         command += ["--fork"] if forking else []
         environment = child_environment(runtime)
-        # They reach a plugin later, because jaxlib would abort on a flag that only the plugin knows.
-        self.withheld_flags = environment.pop("XLA_FLAGS") if runtime.pjrt_plugin else None
+        self.withheld_flags = None
+        if runtime.pjrt_plugin:
+            environment = with_own_runfiles(environment, runtime.pjrt_plugin)
+            # They reach the plugin later, because jaxlib would abort on a flag that only the plugin knows.
+            self.withheld_flags = environment.pop("XLA_FLAGS")
         self.child = Child(command, environment, log, watchdog, runtime.verbose)
         self._has_launcher = bool(runtime.launcher)
         self._watchdog = watchdog

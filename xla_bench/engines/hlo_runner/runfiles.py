@@ -1,4 +1,4 @@
-"""The variables under which a runner finds the files that Bazel put beside it."""
+"""The variables under which a runner or a plugin finds the files that Bazel put beside it."""
 
 import os
 from collections.abc import Mapping
