@@ -1,15 +1,20 @@
 """These need a real GPU: tools/test-gpu runs them."""
 
 import json
+import os
 
 import numpy as np
 import pytest
 
-from tests.running import HLO, normal, run_module
+from tests.running import HLO, counting_loop, normal, run_module
 from xla_bench.devices.gpus import find_accelerators
 
 GPUS = [device for device in find_accelerators() if device.backend != "tpu"]
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not GPUS, reason="needs a GPU")]
+
+
+RUNNER = os.environ.get("XLA_BENCH_GPU_RUNNER")
+needs_runner = pytest.mark.skipif(not RUNNER, reason="needs hlo_runner_main for this GPU, in XLA_BENCH_GPU_RUNNER")
 
 
 def on_gpu(tmp_path, module, *flags, **options):
@@ -55,3 +60,36 @@ def test_an_optimized_module_replays(tmp_path):
 def test_two_gpus_reduce(tmp_path):
     x = normal(2, 4096, 1024)
     assert np.array_equal(on_gpu(tmp_path, HLO / "all_reduce.hlo", inputs=[x]).outputs[0][1], x.sum(0))
+
+
+def test_the_peak_memory_leaves_out_the_autotuners_padded_buffers(tmp_path):
+    ran = on_gpu(tmp_path, HLO / "matmul.hlo")
+    assert ran.metrics["peak_memory"] == pytest.approx(ran.metrics["planned_memory"], rel=0.2)
+
+
+def test_the_profiler_starts_and_records_the_whole_of_a_loop(tmp_path):
+    ran = on_gpu(tmp_path, HLO / "loop.hlo", profile=True)
+    assert not {"profile_failed", "profile_partial"} & ran.codes and ran.metrics["device_time"] > 0
+    assert max(op["count"] for op in ran.benchmark["ops"]) >= 50 * ran.benchmark["profiled_runs"]
+
+
+@needs_runner
+def test_the_runner_loads_from_any_folder_and_its_device_time_has_no_delay_kernel(tmp_path):
+    theirs, ours = (
+        on_gpu(tmp_path, HLO / "softmax.hlo", *flags, profile=True) for flags in ([f"--hlo_runner={RUNNER}"], [])
+    )
+    assert b"DelayKernel" not in (theirs.folder / theirs.benchmark["artifacts"]["xspace"]).read_bytes()
+    assert theirs.metrics["device_time"] == pytest.approx(ours.metrics["device_time"], rel=0.5)
+    assert theirs.metrics["device_time"] < 1.2 * theirs.metrics["runner_time"]
+
+
+@needs_runner
+def test_a_loop_that_makes_the_host_wait_is_timed_within_the_limit(xla_bench, tmp_path):
+    (tmp_path / "loop.hlo").write_text(counting_loop("parameter(1)"))
+    np.savez(tmp_path / "in.npz", normal(4096), np.int32(5))
+    flags = [f"--hlo_runner={RUNNER}", f"--backend={GPUS[0].backend}", "--time_budget=3", "--timeout=60"]
+    done = xla_bench("run", "loop.hlo", "--inputs=in.npz", *flags, "--format=json")
+    [benchmark] = json.loads(done.stdout)["benchmarks"]
+    codes = {warning["code"] for warning in benchmark["warnings"]}
+    assert "sampling_cut_short" not in codes and benchmark["metrics"]["runner_time"]["value"] < 0.05
+    assert ("delay_kernel_timeout" in codes) == (GPUS[0].backend == "cuda")

@@ -22,6 +22,7 @@ class Runner:
 
     def __init__(self, compiled: Compiled, backend: Backend) -> None:
         self.before_each_run: Callable[[], None] = lambda: None
+        self.platform = backend.name
         self._executable = compiled.executable
         self._devices = backend.devices
         self._local = backend.local

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from typing import TypedDict
 
@@ -25,6 +26,11 @@ def xla_reason(error: BaseException) -> str:
     """XLA's own words, without the stack trace that follows them."""
     reason = re.split(r"\n\s*(?:=== Source Location Trace|\*\*\* Begin stack trace)", str(error))[0].strip()
     return reason if len(reason) <= 1500 else reason[:1500] + " ..."
+
+
+def gpu_share_variable() -> str:
+    """What limits XLA's share of a GPU's memory. jax refuses to start with both of its names set."""
+    return "XLA_CLIENT_MEM_FRACTION" if os.environ.get("XLA_CLIENT_MEM_FRACTION") else "XLA_PYTHON_CLIENT_MEM_FRACTION"
 
 
 def listed(names: list[str], most: int = 5) -> str:

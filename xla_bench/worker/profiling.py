@@ -18,6 +18,8 @@ _MOST_OP_EXECUTIONS = 100_000
 _MOST_TRACE_BYTES = 16_000_000
 # Collecting the events takes about ten times the memory that recording them did.
 _MOST_RECORDING_BYTES = 32_000_000
+# CUPTI sets up more buffers at the first kernel. The tracer has a limit of its own on events, so this can be generous.
+_DEVICE_TRACER_BYTES = 256_000_000
 _WATCH_SECONDS = 0.005
 
 
@@ -59,11 +61,12 @@ def _whole_runs(runner: Runner, count: int, too_slow: float | None) -> Recording
 
 def _watched_run(runner: Runner, planned_bytes: int) -> Recording:
     """One run, whose profiler is stopped early if its events start to fill the memory."""
-    # The peak so far holds the module's own buffers, so what comes on top of it is the profiler's.
-    limit = memory.peak_resident_bytes() + _MOST_RECORDING_BYTES + planned_bytes // 10
     finished = threading.Event()
     cut_short: list[bytes] = []
     profiler = xla.start_profiler()
+    # The peak so far holds the module's own buffers and what the profiler took to start, so the rest is its events.
+    limit = memory.peak_resident_bytes() + _MOST_RECORDING_BYTES + planned_bytes // 10
+    limit += 0 if runner.platform == "cpu" else _DEVICE_TRACER_BYTES
 
     def watch() -> None:
         while not finished.wait(_WATCH_SECONDS):

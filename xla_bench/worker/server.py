@@ -11,7 +11,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from .failure import Failure, xla_reason
+from .failure import Failure, gpu_share_variable, xla_reason
 from .forking import fork_workers, make_way
 
 # A launcher shares the worker's standard output, so replies are marked.
@@ -67,7 +67,10 @@ def _as_failure(error: Exception) -> Failure:
     traceback.print_exc()
     reason = xla_reason(error)
     if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in reason:
-        return Failure("memory", f"out of memory: {reason}", "Use smaller shapes, or a machine with more memory.")
+        remedy = "Use smaller shapes, or a machine with more memory."
+        if not isinstance(error, MemoryError):
+            remedy += f" On a GPU, XLA takes only 75% of the memory unless you raise {gpu_share_variable()}."
+        return Failure("memory", f"out of memory: {reason}", remedy)
     if isinstance(error, OSError):
         return Failure("error", reason, "Check the path, its permissions and the free space.")
     return Failure("error", reason if isinstance(error, RuntimeError) else f"{type(error).__name__}: {reason}")

@@ -13,6 +13,7 @@ import numpy as np
 from . import arguments, checks, compiling, memory, npz, profiling, stablehlo, topology, xla
 from .backend import describe_backend, start_backend
 from .cache import cache_clearer
+from .cupti import use_single_subscriber
 from .exchange import Exchange
 from .executing import Runner
 from .extraction import extract
@@ -69,6 +70,8 @@ class Session:
         if target and target["description"]:
             self._backend = describe_backend(target, self._needed, self._plugin)
         else:
+            if backend in ("auto", "cuda") and xla.has_nvidia_driver():
+                use_single_subscriber(self._plugin.path if self._plugin else None)
             self._backend = start_backend(backend, self._needed, self._group, self._source.origin, self._plugin)
         self._source, warnings = for_backend(self._source, self._file, self._backend.name)
         if self._source.structure.has("custom-call"):
@@ -141,7 +144,7 @@ class Session:
         self._runner = Runner(self._compiled, self._backend)
         if cache_bytes:
             self._runner.before_each_run = cache_clearer(devices, cache_bytes)
-        self._meter = memory.PeakMeter(devices)
+        self._meter = memory.peak_meter(devices, self._plan["planned_memory"])
         warnings: list[Notice] = []
         if provider:
             self._runner.adopt(model_inputs(provider, self._backend.devices, optimized.arguments))
@@ -160,10 +163,10 @@ class Session:
         """Times one run and then looks at its outputs, which spares a slow module a second one."""
         self._group.from_first(None)
         seconds, outputs = self._runner.run_once(contextlib.nullcontext)
-        peak = self._meter.peak()
+        peak, warnings = self._meter.finish()
         if outputs_path:
             self._save(outputs_path, "outputs", iter(outputs))
-        warnings = output_warnings(self._source.structure.outputs, outputs) if check_outputs else []
+        warnings += output_warnings(self._source.structure.outputs, outputs) if check_outputs else []
         # The profiler's memory is measured from the peak of the runs alone.
         del outputs
         memory.reset_peak()

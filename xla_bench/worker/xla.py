@@ -108,11 +108,15 @@ def uses_plugin() -> bool:
     return bool(_plugin_platforms)
 
 
+def has_nvidia_driver() -> bool:
+    return any(Path(node).exists() for node in ("/dev/nvidiactl", "/dev/dxg"))
+
+
 def start_client(backend: str, cpu_devices: int) -> Client:
     _config.update("jax_enable_x64", True)
     if backend != "auto":
         _config.update("jax_platforms", _plugin_platforms.get(backend, backend))
-    if backend == "auto" and not any(Path(node).exists() for node in ("/dev/nvidiactl", "/dev/dxg")):
+    if backend == "auto" and not has_nvidia_driver():
         # The plugin is there only to compile, and would log a traceback for each library that it lacks.
         os.environ.setdefault("JAX_SKIP_CUDA_CONSTRAINTS_CHECK", "1")
     _bridge._clear_backends()  # those that a failed attempt started
