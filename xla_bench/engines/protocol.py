@@ -44,6 +44,7 @@ class ProfiledRuns:
     count: int | None  # None if the trace covers only part of one run
     device_times: list[float]  # empty unless the trace gives one for every run
     wall_times: list[float] | None = None  # None if the engine has no wall clock
+    findings: list[Notice] = dataclasses.field(default_factory=list)
 
 
 class Session(Protocol):
@@ -57,6 +58,7 @@ class Session(Protocol):
     is_persistent: bool
     compilation: Compilation | None  # known after `compile` if persistent, else after `run` at the latest
     time_metric: str  # what `run` measures; certain once it has been called
+    time_between_runs: float  # that each run is known to cost beyond its sample
     cpu_time: float | None  # that the children have used in `run`, if it can be told
 
     @property
@@ -72,7 +74,10 @@ class Session(Protocol):
         """Saves the outputs if the job asks for them. Returns what a first run measures."""
 
     def run(self, count: int) -> list[float]:
-        """Returns the seconds of `count` runs. An engine that has to time by a trace returns one."""
+        """Returns the seconds of `count` runs. An engine that has to time by a trace returns one.
+
+        A launch that is not the first returns none if it runs out of time.
+        """
 
     def profile(self, most_runs: int, too_slow: float) -> ProfiledRuns:
         """Leaves the trace in `files.xspace`. Runs that take `too_slow` seconds may be recorded again."""

@@ -16,9 +16,10 @@ def by_launches(session: Session, samples: Samples) -> Iterator[Sequence[int]]:
         while not _has_enough_launches(session, samples.times(), samples.elapsed):
             yield [1]
     elif count := _repeats_for_second_launch(session, samples.times(), samples.elapsed):
-        # The first launch only told how many repeats to ask for. Its samples are another process's.
-        samples.batches[0].clear()
         yield [count]
+        # The first launch only told how many repeats to ask for, and counts only if the second ran out of time.
+        first, second = samples.batches[0]
+        samples.batches[0][:] = [second or first]
 
 
 def _repeats_for_second_launch(session: Session, times: list[float], launch_seconds: float) -> int | None:
@@ -29,9 +30,10 @@ def _repeats_for_second_launch(session: Session, times: list[float], launch_seco
         return None if len(times) == plan.num_repeats else plan.num_repeats
     if median < plan.trivial_time:
         return None
-    count = min(int(plan.time_budget / median), MOST_SAMPLES)
+    cost = median + session.time_between_runs
+    count = min(int(plan.time_budget / cost), MOST_SAMPLES)
     is_precise = sum(times) >= LEAST_SECONDS and precision(times) <= TARGET_PRECISION
-    needed = 2 * (count * median + launch_seconds)
+    needed = 2 * (count * cost + launch_seconds)
     has_time = launch_seconds < _MOST_BUDGETS * plan.time_budget and needed < session.watchdog.seconds_left()
     return count if has_time and count >= 2 * len(times) and not is_precise else None
 

@@ -36,7 +36,7 @@ def with_profile(timed: Measurement, session: Session) -> Measurement:
         timed,
         metrics={session.time_metric: time} | metrics_of(device_time=device_times or None) | timed.metrics,
         profile=_op_profile(profiled, time.value),
-        findings=[*timed.findings, *_closed_loops(trace.ops)],
+        findings=[*timed.findings, *profiled.findings, *_closed_loops(trace.ops)],
         warnings=[*timed.warnings, *trace.warnings, *warnings],
     )
 

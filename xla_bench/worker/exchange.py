@@ -9,12 +9,15 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from xla_bench.hlo.dataflow import Dataflow
 from xla_bench.hlo.packing import pack
 from xla_bench.hlo.shapes import Leaf, leaves_of
 from xla_bench.hlo.text import read_module
 
 from . import arguments, compiling, npz, xla
-from .failure import Failure, Notice
+from .failure import Failure, Notice, listed
+from .index_values import unrepresentative
+from .indices import find_indices
 from .placement import Split, splits_of
 from .reading import ParsedModule
 from .topology import Topology
@@ -33,9 +36,26 @@ class Exchange:
         self._source = source
         self._needed = needed
 
-    def random_input_warnings(self) -> list[Notice]:
-        splits = self._splits("arguments", None)
-        return arguments.generate(self._source.structure, splits, self._needed, "use_random_inputs", 0)[1]
+    def random_input_warnings(self, mode: str) -> list[Notice]:
+        """The runner's integers cover their type's range, unless a gather or a scatter takes them as they are."""
+        module, splits = self._source.structure, self._splits("arguments", None)
+        warnings = arguments.generate(module, splits, self._needed, mode, 0)[1]
+        if "random" not in mode:
+            return warnings
+        flow = Dataflow(module)
+        unbounded = set().union(*unrepresentative(module, find_indices(flow), is_random=False).values())
+        if mode != "use_random_normal_inputs":
+            indices = (site.operand(len(site.instruction.operands) // 2) for site in flow.sites("gather", "scatter"))
+            unbounded -= {flow.arguments[index] for index in indices if index in flow.arguments}
+        if not unbounded:
+            return warnings
+        message = (
+            f"argument {listed([f'{at} ({splits[at].whole})' for at in sorted(unbounded)])} is used to index, and the "
+            "runner's random values for it are likely to be out of range, so the time may be far from the real one. "
+            "Pass real arguments with --inputs, or use --engine=embedded."
+        )
+        others = [each for each in warnings if each["code"] != "unrepresentative_inputs"]
+        return [*others, Notice(code="unrepresentative_inputs", message=message)]
 
     def write_arguments(self, path: str, label: str, optimized_path: str | None, folder: str) -> list[list[int]]:
         """Writes `module.pb`, and for each device a file of its arguments' elements. Returns one device's shapes."""

@@ -1,53 +1,8 @@
-import dataclasses
-import json
-import shlex
-import sys
-from pathlib import Path
-
 import pytest
 
-from tests.support import run_cli
-from tests.toolchain.miniature import STAND_IN
-
-SQUARE = """HloModule square
-ENTRY main {
-  x = f32[64,64] parameter(0)
-  product = f32[64,64] dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}
-  ROOT root = f32[64,64] sqrt(product)
-}
-"""
-
-
-@dataclasses.dataclass
-class StandIn:
-    folder: Path
-    path: Path
-
-    @property
-    def environment(self):
-        return {"STAND_IN_CALLS": str(self.folder / "calls"), "XDG_CACHE_HOME": str(self.folder / "cache")}
-
-    def run(self, *words, env=None, status=0):
-        """The finished `xla-bench run`, with the first benchmark of its result as `.benchmark`."""
-        flags = [f"--hlo_runner={self.path}", "--format=json", "--output_dir=out"]
-        done = run_cli("run", *flags, *words, cwd=self.folder, env=self.environment | (env or {}), status=status)
-        done.benchmark = json.loads(done.stdout)["benchmarks"][0] if done.stdout else None
-        return done
-
-    def launches(self):
-        calls = self.folder / "calls"
-        return (
-            [json.loads(line) for line in calls.read_text().splitlines(True) if line.endswith("\n")]
-            if calls.exists()
-            else []
-        )
+from tests.engines.hlo_runner.runners import stand_in
 
 
 @pytest.fixture
 def runner(tmp_path):
-    path = tmp_path / "my build" / "hlo_runner_main"
-    path.parent.mkdir()
-    path.write_text(f'#!/bin/sh\nexec {shlex.join([sys.executable, str(STAND_IN / "main.py")])} "$@"\n')
-    path.chmod(0o755)
-    (tmp_path / "square.hlo").write_text(SQUARE)
-    return StandIn(tmp_path, path)
+    return stand_in(tmp_path)

@@ -1,4 +1,4 @@
-"""`run` on the stand-in runner."""
+"""`run` on a runner that is older, newer or broken, which only the stand-in can be."""
 
 import contextlib
 import json
@@ -11,105 +11,8 @@ import psutil
 import pytest
 
 from tests.support import cli_command, cli_environment
-from xla_bench.engines.hlo_runner.saved_log import benchmarks_in_logs
 
 ONCE = ("--backend=cpu", "--num_repeats=1")
-GPU = {"STAND_IN_GPU": "1"}
-
-SHARDED = """HloModule sharded
-add { a = f32[] parameter(0) b = f32[] parameter(1) ROOT sum = f32[] add(a, b) }
-ENTRY main {
-  x = f32[4,6] parameter(0), sharding={devices=[1,2]1,0}
-  y = f32[] parameter(1), sharding={replicated}
-  total = f32[] reduce(x, y), dimensions={0,1}, to_apply=add
-  negated = f32[4,6] negate(x)
-  ROOT both = (f32[4,6], f32[]) tuple(negated, total), sharding={{devices=[2,1]0,1}, {replicated}}
-}
-"""
-MANY_TYPES = """HloModule types, input_output_alias={ {0}: (0, {}, may-alias) }
-ENTRY main {
-  a = f32[2,1,2,3] parameter(0)
-  b = pred[9] parameter(1)
-  c = bf16[3] parameter(2)
-  d = u64[] parameter(3)
-  e = c64[2] parameter(4)
-  ROOT all = (f32[2,1,2,3], pred[9], bf16[3], u64[], c64[2]) tuple(add(a, a), not(b), negate(c), copy(d), negate(e))
-}
-"""
-
-
-def test_on_the_host_the_result_is_the_embedded_engines_with_times_from_the_trace(runner, xla_bench):
-    done = runner.run("square.hlo", "--backend=cpu", "--num_repeats=2", env={"TF_CPP_VMODULE": "cpu_compiler=3"})
-    ours = done.benchmark
-    embedded = json.loads(xla_bench("run", "square.hlo", *ONCE, "--format=json").stdout)["benchmarks"][0]
-    assert f"hlo_runner engine runs {runner.path}" in done.stderr
-    assert (ours["setup"]["engine"], ours["setup"]["build"]) == ("hlo_runner", str(runner.path))
-    assert not {"wall_time", "runner_time", "compile_time"} & set(ours["metrics"])
-    assert [len(launch) for launch in ours["metrics"]["device_time"]["samples"]] == [1, 1]
-    assert ours["metrics"]["device_time"]["value"] > 0 and ours["profiled_runs"] == 1
-
-    def ops(benchmark):
-        return {
-            (op["name"], op["category"], op["shape"], op["count"] / benchmark["profiled_runs"])
-            for op in benchmark["ops"]
-        }
-
-    assert ops(ours) == ops(embedded) != set()
-    for name in ("planned_memory", "argument_bytes", "output_bytes", "temp_bytes", "flops", "kernel_count"):
-        assert ours["metrics"][name] == embedded["metrics"][name]
-    assert ours["artifacts"] == embedded["artifacts"]
-    for launch in runner.launches():
-        assert launch["num_repeats"] > 1 and launch["output_mode"] == "not_return_outputs"
-        assert launch["environment"]["TF_CPP_VMODULE"] == "cpu_compiler=3"
-
-
-def test_on_a_gpu_the_cold_repeat_and_the_profiled_one_are_no_samples(runner):
-    flags = ["--device_type=gpu", "--num_repeats=3", "--profile_execution", "--append_profile_to_csv_file=times"]
-    benchmark = runner.run("square.hlo", *flags, "--enable_mock_nccl", "--num_nodes=4", env=GPU).benchmark
-    assert benchmark["metrics"]["runner_time"]["samples"] == [[0.002, 0.003, 0.004]]
-    assert "wall_time" not in benchmark["metrics"] and "device_time" in benchmark["metrics"] and benchmark["ops"]
-    assert benchmark["setup"]["runner_flags"] == ["--enable_mock_nccl=true"]
-    [launch] = runner.launches()
-    assert [launch[name] for name in ("num_repeats", "num_replicas", "num_partitions", "num_nodes")] == [5, 1, 1, 4]
-    header, row = (runner.folder / "times_0.csv").read_text().splitlines()
-    assert header == "Datetime,square.hlo" and row.endswith(", 3ms")
-    [logged] = benchmarks_in_logs([(runner.folder / "out" / benchmark["artifacts"]["log"]).read_text()])
-    assert logged.metrics["runner_time"].samples == benchmark["metrics"]["runner_time"]["samples"]
-
-
-def test_noisy_samples_lead_to_a_second_launch_that_fills_the_time_budget(runner):
-    benchmark = runner.run("square.hlo", "--device_type=gpu", "--time_budget=3", "--profile=false", env=GPU).benchmark
-    first, second = runner.launches()
-    [samples] = benchmark["metrics"]["runner_time"]["samples"]
-    assert first["num_repeats"] == 11 and len(samples) == int(3 / 0.0065)
-    assert samples[-1] == second["num_repeats"] / 1000 and not second["xla_gpu_dump_xspace_to"]
-
-
-def test_real_arguments_go_in_and_the_outputs_of_one_run_come_out(runner):
-    (runner.folder / "types.hlo").write_text(MANY_TYPES)
-    floats = np.random.default_rng(0).normal(size=(2, 1, 2, 3)).astype(np.float32)
-    bools, halves, pairs = np.arange(9) % 3 == 0, np.array([1.5, np.inf, np.nan], "f4"), np.array([1 + 2j, -3j], "c8")
-    np.savez(runner.folder / "in.npz", floats, bools, halves, np.uint64(2**64 - 1), pairs)
-    runner.run("types.hlo", *ONCE, "--inputs=in.npz", "--dump_outputs=new/out.npz")
-    expected = [2 * floats, ~bools, -halves, np.uint64(2**64 - 1), -pairs]
-    for found, wanted in zip(np.load(runner.folder / "new/out.npz").values(), expected, strict=True):
-        np.testing.assert_array_equal(found, wanted, strict=True)
-
-
-def test_a_sharded_module_gets_its_devices_and_its_arrays_are_split_and_joined(runner):
-    (runner.folder / "sharded.hlo").write_text(SHARDED)
-    whole = np.arange(24, dtype=np.float32).reshape(4, 6)
-    np.savez(runner.folder / "in.npz", whole, np.float32(0))
-    benchmark = runner.run("sharded.hlo", *ONCE, "--inputs=in.npz", "--dump_outputs=out.npz").benchmark
-    negated, total = np.load(runner.folder / "out.npz").values()
-    assert np.array_equal(negated, -whole) and total == whole.sum() and benchmark["setup"]["device_count"] == 2
-
-
-def test_each_kind_of_module_gets_the_flags_that_it_needs(runner, corpus):
-    names = ["add_stablehlo.mlir", "xnn.parallel_dots.optimized.hlo", "sharded_unoptimized_hlo_snapshot.pbtxt"]
-    runner.run(*(corpus / "hlo" / name for name in names), "--backend=cpu", "--compile_only")
-    seen = [(each["input_format"], each["run_xla_backend_only"], each["num_partitions"]) for each in runner.launches()]
-    assert seen == [("stablehlo", False, 1), ("text", True, 1), ("proto_binary", False, 2)]
 
 
 def test_a_module_that_only_the_runner_can_read_still_runs(runner):
@@ -156,7 +59,7 @@ def test_the_runner_does_not_outlive_a_killed_command(runner):
     [
         (["--device_type=gpu"], "", 1, "Could not find registered platform"),
         (["--backend=cpu"], "xla_gpu_dump_xspace_to", 1, "no time"),
-        (["--backend=cpu", "--force_auto_layout"], "", 2, "has no --force_auto_layout"),
+        (["--backend=cpu", "--force_auto_layout"], "force_auto_layout", 2, "has no --force_auto_layout"),
     ],
 )
 def test_what_the_runner_cannot_do_is_said(runner, flags, lacks, status, cause):

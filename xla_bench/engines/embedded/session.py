@@ -64,6 +64,7 @@ class EmbeddedSession:
 
     is_persistent = True
     time_metric = "wall_time"
+    time_between_runs = 0.0
 
     def __init__(self, job: Job, files: JobFiles, link: WorkerLink, watchdog: Watchdog, scratch: Path) -> None:
         self.job, self.files, self.link, self.watchdog, self._scratch = job, files, link, watchdog, scratch

@@ -25,6 +25,8 @@ PASSED_ON = {
     "enable_mock_nccl": "false",
     "run_single_shard_id": "-1",
 }
+# The runner parses these, and never reads them.
+WITHOUT_EFFECT = ("compile_as_stablehlo", "use_layouts_from_hlo_module", "force_auto_layout")
 # The engine acts on these itself, because it starts the runner more than once.
 ACTED_ON = {
     "log_output": "false",

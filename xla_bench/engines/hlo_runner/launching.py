@@ -8,6 +8,7 @@ from xla_bench.engines.child import Child
 from xla_bench.engines.environment import child_environment, flags_in_force
 from xla_bench.engines.failures import JobFailed
 from xla_bench.engines.hlo_runner.flags import flag_values, flag_words, passed_on
+from xla_bench.engines.hlo_runner.runfiles import with_own_runfiles
 from xla_bench.engines.hlo_runner.timing_lines import repeats_in
 from xla_bench.engines.protocol import Description
 from xla_bench.engines.watchdog import Watchdog
@@ -25,6 +26,15 @@ _STATUS = re.compile(
 )
 _KINDS = {"UNIMPLEMENTED": ErrorKind.UNSUPPORTED, "RESOURCE_EXHAUSTED": ErrorKind.MEMORY}
 _LONGEST_REASON = 1500
+_LOG_LEVEL = "TF_CPP_MIN_LOG_LEVEL"
+_DELAY_TIMEOUT = "Delay kernel timed out"
+
+
+@dataclasses.dataclass(frozen=True)
+class Launch:
+    durations: list[float]  # that the runner reports, one for each repeat
+    # CUDA's timer holds the stream until the host has launched everything, and gives up if the host waits for it.
+    delay_timed_out: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,13 +44,15 @@ class Launcher:
     known_flags: frozenset[str]
     watchdog: Watchdog
 
-    def launch(self, module: Path, flags: dict[str, str], log: Path) -> list[float]:
-        """Runs it to its end, and gives the duration that it reports for each repeat."""
+    def launch(self, module: Path, flags: dict[str, str], log: Path) -> Launch:
+        """Runs it to its end."""
         runtime = self.job.runtime
         command = [*runtime.launcher, str(runtime.hlo_runner), *flag_words(self._checked(flags)), str(module)]
         durations = []
-        # The values are logged at the lowest level, which TF_CPP_MIN_LOG_LEVEL would hide.
-        environment = self._environment() | ({"TF_CPP_MIN_LOG_LEVEL": "0"} if "log_output" in flags else {})
+        environment = self._environment()
+        # The values are logged as information, and the delay kernel's timeouts as warnings.
+        if "log_output" in flags or ("profile_execution" in flags and environment.get(_LOG_LEVEL, "0") != "0"):
+            environment[_LOG_LEVEL] = "0" if "log_output" in flags else "1"
         with Child(command, environment, log, self.watchdog, runtime.verbose) as child:
             child.end_with_parent()
             while (line := child.read_line()) is not None:
@@ -48,7 +60,7 @@ class Launcher:
                 durations += [repeat.seconds for repeat in repeats_in(line.decode(errors="replace"))]
             if status := child.wait():
                 raise self._failure(child, status)
-        return durations
+            return Launch(durations, _DELAY_TIMEOUT in child.log.tail())
 
     def _checked(self, flags: dict[str, str]) -> dict[str, str]:
         job, module = self.job, self.description
@@ -91,8 +103,8 @@ class Launcher:
             # As XLA's own benchmarks do: with it on, the profiler of CUDA 13.2 can fail to start.
             added.append(f"--{_CUPTI_FLAG}=false")
         environment = child_environment(dataclasses.replace(runtime, xla_flags=(*runtime.xla_flags, *added)))
-        # Under `bazel run` these point at our runfiles, and the runner must find its own.
-        return {name: value for name, value in environment.items() if "RUNFILES" not in name}
+        assert runtime.hlo_runner
+        return with_own_runfiles(environment, runtime.hlo_runner)
 
     def _failure(self, child: Child, status: int) -> XlaBenchError:
         death, tail = child.cause_of_death(), child.log.tail()
@@ -102,8 +114,13 @@ class Launcher:
         reason = tail[statuses[-1].start() :].partition("=== Source Location Trace")[0].strip()[:_LONGEST_REASON]
         lacks_gpu = self.job.runtime.backend != "cpu" and re.search(r"platform|visible (GPU )?devices", reason, re.I)
         advice = "Check that the runner was built for this GPU, or use --backend=cpu. " if lacks_gpu else ""
+        kind = _KINDS.get(statuses[-1].group(1), ErrorKind.ERROR)
+        if kind == ErrorKind.MEMORY and self.job.runtime.backend != "cpu":
+            advice = "XLA takes only 75% of a GPU's memory unless you raise --gpu_client_mem_fraction. "
+        if "xla.cpu.BackendConfig" in reason:
+            advice = "The module seems to be optimized for a GPU: give the one from before XLA's optimizations. "
         return JobFailed(
-            _KINDS.get(statuses[-1].group(1), ErrorKind.ERROR),
+            kind,
             f"hlo_runner_main failed while {self.watchdog.step}: {reason}",
             f"{advice}The log is {child.log.path}",
         )

@@ -14,6 +14,7 @@ from xla_bench.system.files import decode_text, read_head, read_input
 
 MAX_LOG_BYTES = 2_000_000_000
 _STARTED = re.compile(r"\*\* Running ([^\n]{1,4096}?) \*\*")
+_COMMAND = re.compile(r"^\$ ", re.MULTILINE)  # in engine.log, where only some launches take a trace
 _PROFILED = ("Saving xspace result to", "--xla_gpu_dump_xspace_to=")
 _CONTROL_CHARACTER = re.compile("[\x00-\x07\x0e-\x19\x1c-\x1f]")
 _COLUMNS = columns(
@@ -32,7 +33,7 @@ def runner_log_text(path: Path) -> str | None:
 def benchmarks_in_logs(logs: list[str]) -> list[Benchmark]:
     """One for each module. Its launches, in all the logs, are its processes."""
     launches: dict[str, list[tuple[list[Repeat], bool]]] = {}
-    for text in logs:
+    for text in (part for log in logs for part in _COMMAND.split(log)):
         for file in _STARTED.findall(text):
             launches.setdefault(file, [])
         is_profiled = any(sign in text for sign in _PROFILED)

@@ -1,7 +1,7 @@
 """One job on hlo_runner_main. The runner compiles, runs and exits, so every step here is a launch of its own.
 
-On a GPU it times each repeat, so one launch gives many samples of `runner_time`. On the host it reports 0, and the only
-clock is the trace of a launch's last repeat: each launch gives one sample of `device_time`.
+On a GPU it times each repeat, so one launch gives many samples of `runner_time`, and another the trace. On the host it
+reports 0, and the only clock is the trace of a launch's last repeat: each launch gives one sample of `device_time`.
 """
 
 import contextlib
@@ -24,6 +24,13 @@ from xla_bench.engines.hlo_runner.flags import ACTED_ON, VALUES_LOG, XSPACE_FLAG
 from xla_bench.engines.hlo_runner.launching import Launcher
 from xla_bench.engines.hlo_runner.module import Reader, literal_files, open_reader
 from xla_bench.engines.hlo_runner.snapshot import as_hlo_proto, write_snapshot
+from xla_bench.engines.hlo_runner.warnings import (
+    DELAY_TIMED_OUT,
+    SECOND_LAUNCH_TIMED_OUT,
+    command_buffer_findings,
+    ignored_flags,
+    profiler_overhead,
+)
 from xla_bench.engines.protocol import Compilation, ProfiledRuns
 from xla_bench.engines.watchdog import Watchdog
 from xla_bench.jobs.job import Job, JobFiles, Progress
@@ -41,6 +48,8 @@ _INPUT_FORMATS = {
     "stablehlo_bytecode": "stablehlo",
     "jax_export": "stablehlo",
 }
+_TRACED_REPEATS = 3  # the trace covers the last
+_DELAY_KERNEL_SECONDS = 0.1  # after which it gives up
 _WARM_UP_SHARE = 0.2  # of a launch's repeats, once a first launch has shown how many to ask for
 
 
@@ -54,10 +63,11 @@ class RunnerSession:
         self.description = reader.description
         self.compilation: Compilation | None = None
         self.time_metric = "runner_time"
+        self.time_between_runs = 0.0
         # Under a launcher the runner may be no descendant of ours, as in a container.
         self.cpu_time = None if self.job.runtime.launcher else 0.0
         self._launcher, self._reader, self._scratch = launcher, reader, scratch
-        self._xspace = scratch / "profile.xplane.pb"  # of the last timed launch's last repeat
+        self._xspace = scratch / "profile.xplane.pb"  # of the last traced launch's last repeat
         job, program = self.job, self.job.program
         assert job.runtime.hlo_runner
         self._binary = identify(job.runtime.hlo_runner)
@@ -69,6 +79,7 @@ class RunnerSession:
         # The runner leaves a dynamic argument's size to its own generator.
         self.warnings = [each for each in self.description.warnings if each.code != "dynamic_shapes"]
         self.warnings += [*cache_warnings(job.runtime), *staleness(job.runtime.hlo_runner)]
+        self.warnings += ignored_flags(job.runtime, self.description)
 
     def start(self) -> Setup:
         runtime = self.job.runtime
@@ -103,7 +114,8 @@ class RunnerSession:
             if arguments.seed or "random_seed" in self._launcher.known_flags:
                 self._module_flags["random_seed"] = str(arguments.seed)
             if self._reader.session and "while_execution_count" not in flag_values(self.job.runtime.runner_flags):
-                self.warnings += self._reader.exchange("random_input_warnings", list[Notice])
+                mode = arguments.mode_or_default
+                self.warnings += self._reader.exchange("random_input_warnings", list[Notice], mode=mode)
             return
         optimized = self._optimized_path()
         self.watchdog.announce("reading the arguments")
@@ -122,29 +134,40 @@ class RunnerSession:
         return {}
 
     def run(self, count: int) -> list[float]:
-        """Neither the first repeats, which are cold, nor the profiled last one is a sample."""
+        """Neither the first repeats, which are cold, nor a traced last one is a sample."""
         on_host, is_first, self._has_timed = self.job.runtime.backend == "cpu", not self._has_timed, True
         if on_host and XSPACE_FLAG not in self._launcher.known_flags:
             raise self._no_clock("This runner is too old to write one.")
         if self.time_metric == "device_time":
-            self._time(3, profile=True, dump=False)
+            self._repeat(_TRACED_REPEATS, traced=True)
             return [self._busy_time()]
         warm_up = 1 if is_first else math.ceil(_WARM_UP_SHARE * count)
-        count, profile = (1, True) if on_host and is_first else (count, self.job.profile)
-        if durations := self._time(warm_up + count + profile, profile, dump=True):
+        # The host probably has no clock. On a GPU the timer's own kernel would be in the trace.
+        count, traced = (1, True) if on_host and is_first else (count, False)
+        try:
+            durations = self._repeat(warm_up + count + traced, timed=True, traced=traced)
+        except JobFailed as failure:
+            if is_first or failure.kind != ErrorKind.TIMEOUT:
+                raise
+            self.warnings.append(SECOND_LAUNCH_TIMED_OUT)
+            return []
+        if durations:
             return durations[warm_up : warm_up + count]
         if not is_first:
             raise self._no_clock("It did report times in an earlier launch.")
         self.time_metric = "device_time"
-        return [self._busy_time()] if profile else self.run(1)
+        return [self._busy_time()] if traced else self.run(1)
 
     def profile(self, most_runs: int, too_slow: float) -> ProfiledRuns:
-        """The last timed launch has taken the trace already."""
+        if self.time_metric != "device_time":
+            self.watchdog.allow(self.job.timeout)  # it compiles again
+            self._repeat(_TRACED_REPEATS, traced=True)
         trace = self._read_trace()
         with replacing(self.files.xspace) as path:
             shutil.move(self._xspace, path)
         busy = [trace.busy_time] if trace.busy_time and not trace.truncated else []
-        return ProfiledRuns(trace, None if trace.truncated else 1, busy)
+        findings = command_buffer_findings(self.job.runtime)
+        return ProfiledRuns(trace, None if trace.truncated else 1, busy, findings=findings)
 
     def _read_trace(self) -> RunProfile:
         if not self._xspace.is_file():
@@ -159,7 +182,7 @@ class RunnerSession:
         if not trace.busy_time or trace.truncated:
             shows = "only part of the run" if trace.truncated else "no op at work"
             raise self._no_clock(" ".join([f"It shows {shows}.", *(each.message for each in trace.warnings)]))
-        self.warnings += trace.warnings
+        self.warnings += trace.warnings + (profiler_overhead(trace) if self.job.runtime.backend == "cpu" else [])
         return trace.busy_time
 
     def _no_clock(self, detail: str) -> JobFailed:
@@ -190,17 +213,18 @@ class RunnerSession:
         if flags.keys() - {"output_mode"} and not (self.files.folder / VALUES_LOG).exists():
             self._launch({"num_repeats": "1", **flags}, "writing out the values", log=self.files.folder / VALUES_LOG)
 
-    def _time(self, repeats: int, profile: bool, dump: bool) -> list[float]:
-        """Each repeat's duration. Empty if the runner has no clock for this backend."""
+    def _repeat(self, repeats: int, timed: bool = False, traced: bool = False) -> list[float]:
+        """Each repeat's duration. Empty unless it is `timed`, and the runner has a clock for this backend."""
         known = self._launcher.known_flags
         self._xspace.unlink(missing_ok=True)
-        wished = {"profile_execution": "true", "output_mode": "not_return_outputs"}
-        wished |= {XSPACE_FLAG: str(self._xspace)} if profile else {}
+        wished = {"output_mode": "not_return_outputs"}
+        wished |= {"profile_execution": "true"} if timed else {}
+        wished |= {XSPACE_FLAG: str(self._xspace)} if traced else {}
         flags = {"num_repeats": str(repeats)} | {name: value for name, value in wished.items() if name in known}
         # A user's own dump folder takes precedence, and then the metrics from our dump are absent.
-        dump = dump and not flag_values(flags_in_force(self.job.runtime)).get("xla_dump_to")
+        dump = timed and not flag_values(flags_in_force(self.job.runtime)).get("xla_dump_to")
         before = os.times()
-        durations = self._launch(flags, "compiling and running", dump)
+        durations = self._launch(flags, "compiling and running" if timed else "compiling and profiling", dump)
         if self.cpu_time is not None:
             after = os.times()
             self.cpu_time += after.children_user + after.children_system - before.children_user - before.children_system
@@ -219,7 +243,7 @@ class RunnerSession:
             shutil.rmtree(folder, ignore_errors=True)
             flags = flags | dumping
         try:
-            durations = self._launcher.launch(self._module, self._module_flags | flags, log or self.files.log)
+            launch = self._launcher.launch(self._module, self._module_flags | flags, log or self.files.log)
         except JobFailed as failure:
             # If neither parser can read it, jaxlib's complaint is the one that points into the user's file.
             if self._reader.failure and not self._has_run and "pars" in failure.cause.lower():
@@ -228,7 +252,10 @@ class RunnerSession:
         self._has_run = True
         if dump:
             self.compilation = read_dump(folder, self.description.name, self.files.optimized_hlo)
-        return durations
+        if launch.delay_timed_out and not self.time_between_runs:
+            self.time_between_runs = _DELAY_KERNEL_SECONDS
+            self.warnings.append(DELAY_TIMED_OUT)
+        return launch.durations
 
     def _optimized_path(self) -> str | None:
         """Only the runner's own compiler knows how it splits each array over the devices."""

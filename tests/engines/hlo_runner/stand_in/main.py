@@ -2,9 +2,9 @@
 
 Variables steer it:
   STAND_IN_CALLS   a file that gets a line of JSON for each launch
-  STAND_IN_GPU     pretend that the CPU is a GPU; repeat N then reports N + 1 milliseconds
+  STAND_IN_GPU     pretend to have a CUDA GPU, with the habits in gpu.py
   STAND_IN_LACKS   flags to leave out, as an older XLA does
-  STAND_IN_FAULT   abort, hang or flood
+  STAND_IN_FAULT   abort, hang, flood or out_of_memory
 """
 
 import json
@@ -40,6 +40,16 @@ DEFAULTS = {
     "profile_execution": False,
     "xla_gpu_dump_xspace_to": "",
     "output_mode": "return_outputs",
+    "remove_infeed_outfeed": True,
+    "compile_as_stablehlo": False,
+    "use_layouts_from_hlo_module": False,
+    "force_auto_layout": False,
+    "execution_options_path": "",
+    "debug_options_file": "",
+    "run_single_shard_id": -1,
+    "gpu_client_initialization_timeout_sec": 300,
+    "gpu_client_mem_fraction": 0.75,
+    "append_profile_to_csv_file": "",
 }
 
 
@@ -86,6 +96,10 @@ def main():
         abort("Check failed: planted fault")
     if fault == "hang":
         time.sleep(600)
+    if fault == "out_of_memory":
+        sys.exit("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 64.00GiB.")
+    if options["disable_all_hlo_passes"] and not options["use_spmd_partitioning"]:
+        os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_disable_all_hlo_passes=true".strip()
     if options["device_type"] == "gpu" and not os.environ.get("STAND_IN_GPU"):
         sys.exit('NOT_FOUND: Could not find registered platform with name: "cuda". Available platform names are: Host')
     if options["xla_dump_to"]:
@@ -93,7 +107,10 @@ def main():
         os.environ["XLA_FLAGS"] = (
             f'{os.environ.get("XLA_FLAGS", "")} --xla_dump_to="{options["xla_dump_to"]}"{forms}'.strip()
         )
-    from running import run_module
+    if options["device_type"] == "gpu":
+        from gpu import run_module
+    else:
+        from running import run_module
 
     for file in files:
         runs = options["run"] and not options["compile_only"]

@@ -16,7 +16,7 @@ SNAPSHOTS = {"snapshot_proto_binary": plain_snapshot, "unoptimized_snapshot_prot
 
 def run_module(file, options, runs, abort):
     forced = re.findall(r"--xla_force_host_platform_device_count=(\d+)", os.environ.get("XLA_FLAGS", ""))
-    visible = int(forced[-1]) if forced else 1 if options["device_type"] == "host" else 2
+    visible = int(forced[-1]) if forced else 1
     jax.config.update("jax_num_cpu_devices", visible)
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_enable_x64", True)
@@ -105,7 +105,7 @@ def arguments_for(executable, recorded, devices):
     optimized = _hlo.XlaComputation(executable.hlo_modules()[0].as_serialized_hlo_module_proto())
     expected = leaves(optimized.program_shape().parameter_shapes())
     if recorded is None:
-        return [[np.ones(leaf.shape, leaf.dtype) for leaf in expected]] * len(devices)
+        return [list(map(random_value, expected))] * len(devices)
     given = recorded([leaf.dtype for leaf in expected])
     wanted, found = [[leaf.shape for leaf in expected]] * len(devices), [[a.shape for a in each] for each in given]
     if found != wanted:
@@ -113,10 +113,19 @@ def arguments_for(executable, recorded, devices):
     return given
 
 
+def random_value(leaf):
+    """Integers cover their type's range. The real runner bounds only those that an op takes directly as indices."""
+    random = np.random.default_rng(0)
+    if leaf.dtype.kind in "iu":
+        return random.integers(np.iinfo(leaf.dtype).min, np.iinfo(leaf.dtype).max, leaf.shape, leaf.dtype)
+    return np.asarray(random.uniform(-0.1, 0.2, leaf.shape)).astype(leaf.dtype)
+
+
 def execute(file, executable, devices, values, options, abort):
     repeats, xspace = options["num_repeats"], options["xla_gpu_dump_xspace_to"]
-    for array in values[0] if options["log_output"] else ():
-        print(f"I0000 device_id=0, input = {literal_text(array)}", file=sys.stderr)
+    for device, arrays in enumerate(values) if options["log_output"] else ():
+        for array in arrays:
+            print(f"I0000 device_id={device}, input = {literal_text(array)}", file=sys.stderr)
     on_each = jax.NamedSharding(jax.sharding.Mesh(np.array(devices), "device"), jax.sharding.PartitionSpec())
 
     def joined(buffers):
@@ -139,8 +148,7 @@ def execute(file, executable, devices, values, options, abort):
     if options["output_mode"] != "not_return_outputs":
         write_outputs(outputs, options, abort)
     for repeat in range(repeats) if options["profile_execution"] else ():
-        nanoseconds = (repeat + 1) * 1_000_000 if options["device_type"] == "gpu" else 0
-        print(f"## Execution time, file={file} repeat={repeat} duration={nanoseconds}ns")
+        print(f"## Execution time, file={file} repeat={repeat} duration=0ns")
 
 
 def start_profiler():
