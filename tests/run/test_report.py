@@ -23,6 +23,7 @@ def test_the_table_and_the_folder_hold_the_whole_story(xla_bench, tmp_path):
         r"flops +2.15 GFLOP, achieving [\d.]+ .FLOP/s",
         r"[\d.]+% +1 +matmul +f32\[1024,1024\]",
         r"\(outside any op\)",
+        r"(?s)wall time +(\S+ m?s) .*The rows add up to the wall time, \1\.",
     ):
         assert re.search(pattern, printed), pattern
     (folder,) = (tmp_path / "xla-bench-out").iterdir()

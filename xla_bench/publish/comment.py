@@ -9,6 +9,7 @@ from xla_bench.reports.document import Document, Paragraph
 from xla_bench.reports.markdown import escape, render_markdown
 from xla_bench.reports.result import benchmark_document, for_people, ranking_table
 from xla_bench.results.enums import Verdict
+from xla_bench.results.figures import split_trivial
 from xla_bench.results.model import Cell, Table
 from xla_bench.results.tables import columns
 from xla_bench.verdicts.outcome import Outcome, describe_with_cause, outcome_of, worst_first
@@ -90,7 +91,8 @@ def _sections(subject: Subject, outcome: Outcome) -> Iterator[tuple[str | None, 
     if result and result.benchmarks:
         folded = comparisons or outcome.problems or len(result.benchmarks) > _MAX_OPEN_ROWS
         yield "Figures" if folded else None, [ranking_table(result)]
-        details = [block for benchmark in result.benchmarks for block in benchmark_document(benchmark, _TOP_OPS)]
+        shown, _ = split_trivial(result.benchmarks)
+        details = [block for benchmark in shown for block in benchmark_document(benchmark, _TOP_OPS)]
         yield "Each benchmark, with its ops", details
 
 
