@@ -141,6 +141,11 @@ def test_each_pasted_computation_that_no_other_calls_is_a_module_with_its_callee
     assert text.splitlines()[c.first_line - 1 + len(lines) - 2] == lines[-2] and "%b " not in c.data.decode()
 
 
+def test_no_pasted_computation_is_lost_to_its_namesake():
+    (program,) = programs_in((pasted("a") * 2).encode(), "file", "m")
+    assert program.data.count(b"%a (") == 2
+
+
 def test_a_module_without_its_header_gets_one_if_xla_needs_it():
     (program,) = programs_in(f"{pasted('inner')}ENTRY {pasted('main', 'inner')}".encode(), "file", "m")
     assert program.data.startswith(b"HloModule module\n%inner") and program.first_line == 0

@@ -48,7 +48,7 @@ def share_inputs(
         head, head_described = _read(head, readers, portable, scratch)
     if portable and described and not described.optimized:
         message = f"{head.id}: both sides were given the module as StableHLO, which old and new releases read alike."
-        notices.append(Notice(code="portable_form", message=message))
+        notices += [Notice(code="portable_form", message=message)] if "stablehlo" in base.program.format else []
         # In that form they have values, so neither side can tell any more.
         notices += [each for each in described.warnings if each.code == "elided_constants"]
     if described and head_described and _signature(described) != _signature(head_described):
@@ -97,6 +97,9 @@ def _read(
         reader = dataclasses.replace(job, target=None).with_runtime(engine="embedded", python=python, xla_flags=())
         with contextlib.suppress(JobFailed, InputError), open_session(reader, JobFiles.of(job, scratch)) as session:
             program = session.portable_program() if portable else job.program
+            backend = job.target.backend if job.target else resolve_backend(job.runtime.backend)
+            if program.format == "stablehlo" and job.program.format.startswith("hlo") and backend != "cpu":
+                program = job.program  # it came as text for an op that only HLO has, which the worker must rewrite
             return dataclasses.replace(job, program=program), session.description
     return job, None
 

@@ -15,6 +15,8 @@ def modules_of(lines: Sequence[str], computations: Sequence[range]) -> Iterator[
     XLA would run only the last computation, and wants each after those that it calls.
     """
     spans = {_NAME.findall(lines[each.start])[0]: each for each in computations}
+    if len(spans) < len(computations):
+        return  # two have one name, which XLA will point out
     calls = {name: _callees_in([lines[at] for at in span], spans) for name, span in spans.items()}
     called = {callee for callees in calls.values() for callee in callees}
     for root in [name for name in spans if name not in called] or [*spans][-1:]:

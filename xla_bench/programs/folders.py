@@ -15,8 +15,8 @@ _DUMPED = re.compile(
 )
 _DUMP_COUNTER = re.compile(r"^(?:\d+\.)?module_\d+\.|^jax_ir\d+_")
 _DUMP_STAGE = re.compile(r"\.(before_optimizations|(sm_[\w.]+?_|\w+_)?after_optimizations|snapshot\.\d+)$")
-_MODULE_SUFFIXES = (".hlo", ".mlir", ".mlirbc", ".stablehlo", ".pb", ".pbtxt")
-_SUFFIXES = re.compile(r"(\.(hlo|mlir|mlirbc|stablehlo|pb|pbtxt|txtpb|textproto|txt|log|md|gz))+$", re.IGNORECASE)
+_MODULE_SUFFIXES = (".hlo", ".mlir", ".mlirbc", ".stablehlo", ".jaxexport", ".pb", ".pbtxt")
+_SUFFIXES = re.compile(r"(?i)(\.(hlo|mlir|mlirbc|stablehlo|jaxexport|pb|pbtxt|txtpb|textproto|txt|log|md|gz))+$")
 
 
 def name_for(path: Path) -> str:

@@ -86,8 +86,8 @@ def _find_in(lines: list[str], offset: int) -> list[ModuleText]:
     else:
         return []
     end = _end_of_hlo(lines, openings, instructions)
-    if not header and not any(head.lstrip().startswith("ENTRY") for head in heads[start:end]):
-        pasted = modules_of(lines, _computations(lines, [at for at in openings if start <= at < end], end))
+    has_entry = header or any(head.lstrip().startswith("ENTRY") for head in heads[start:end])
+    if not has_entry and (pasted := [*modules_of(lines, _computations(lines, openings, start, end))]):
         return [ModuleText("hlo", name, _joined(module), offset + at + 1) for name, module, at in pasted]
     # Without a header, XLA would take a computation with a signature for an instruction.
     added = [] if header or "ENTRY" in lines[start] or "->" not in lines[start] else ["HloModule module"]
@@ -95,11 +95,11 @@ def _find_in(lines: list[str], offset: int) -> list[ModuleText]:
     return [ModuleText("hlo", header and header.group(1), text, offset + start + 1 - len(added))]
 
 
-def _computations(lines: list[str], openings: list[int], end: int) -> list[range]:
+def _computations(lines: list[str], openings: list[int], start: int, end: int) -> list[range]:
     """Each reaches to the next, less any prose after its last brace."""
     return [
-        range(start, max((at + 1 for at in range(start, stop) if lines[at].lstrip().startswith("}")), default=stop))
-        for start, stop in itertools.pairwise([*openings, end])
+        range(first, max((at + 1 for at in range(first, stop) if lines[at].lstrip().startswith("}")), default=stop))
+        for first, stop in itertools.pairwise([*(at for at in openings if start <= at < end), end])
     ]
 
 

@@ -10,6 +10,8 @@ from . import stablehlo, xla
 from .failure import Failure, Notice
 from .xla import ir
 
+INDEX = "_platform_index"
+
 _LIBRARY_CALLS = {
     "cpu": re.compile(r"lapack_|blas_|ducc_|cpu_|xla_(ffi_)?python_cpu_"),
     "cuda": re.compile(r"cu(solver|sparse|blas)?_|__cudnn|mosaic_gpu"),
@@ -166,7 +168,7 @@ class _BranchFolder:
 
 def _index_positions(function: Any) -> list[int]:
     lists = stablehlo.attribute_lists(function, "arg_attrs", 0)
-    return [at for at, each in enumerate(lists) if str(each.get("jax.global_constant")) == '"_platform_index"']
+    return [at for at, each in enumerate(lists) if str(each.get("jax.global_constant")) == f'"{INDEX}"']
 
 
 def _learn(known: dict[Any, int], values: Any, numbers: Sequence[int | None]) -> None:

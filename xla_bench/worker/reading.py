@@ -99,12 +99,14 @@ def _read_stablehlo(content: str | bytes, source: Source) -> ParsedModule:
 def _specialized(general: xla.MlirModule, platform_index: int, source: Source) -> ParsedModule:
     mlir, specifications = general, {}
     kept = tuple(word == "True" for word in stablehlo.read_note(general, "kept_arguments"))
-    if stablehlo.uses_global_constants(general) or symbolic.has_open_shapes(general):
+    constants = stablehlo.global_constants(general)
+    if platforms.INDEX in constants:
         mlir = platforms.for_platform(general, platform_index)
+    if constants - {platforms.INDEX} or symbolic.has_open_shapes(general):
         specifications = symbolic.specifications_of(mlir)
         given = _shapes_of_inputs(mlir, source, kept) if specifications and source.inputs else None
         shapes = symbolic.argument_shapes(specifications, source.dims, given, source.origin)
-        mlir = symbolic.with_shapes(mlir, shapes, source.origin)
+        mlir = symbolic.with_shapes(stablehlo.copy_of(mlir), shapes, source.origin)
     parsed = xla.hlo_from_mlir(stablehlo.to_bytes(mlir))
     structure, warnings = read_module(xla.print_hlo(parsed)), tuple(symbolic.unused_dims(specifications, source.dims))
     return ParsedModule(source.origin, parsed, structure, mlir, general, kept_arguments=kept, warnings=warnings)

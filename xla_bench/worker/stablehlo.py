@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -116,9 +117,10 @@ def write_note(module: xla.MlirModule, name: str, words: Iterable[object]) -> No
     module.operation.attributes[f"xla_bench.{name}"] = ir.StringAttr.get(" ".join(map(str, words)), module.context)
 
 
-def uses_global_constants(module: xla.MlirModule) -> bool:
-    """Whether any function takes a platform index or the size of a symbolic dimension."""
-    return any("jax.global_constant" in str(_get(each.attributes, "arg_attrs")) for each in functions(module).values())
+def global_constants(module: xla.MlirModule) -> set[str]:
+    """The names of the platform index and the symbolic dimensions, which jax passes to each function."""
+    written = " ".join(str(_get(each.attributes, "arg_attrs")) for each in functions(module).values())
+    return set(re.findall(r'jax\.global_constant = "(\w+)"', written))
 
 
 def _keep_dot_algorithms(parent: Any) -> None:
