@@ -48,7 +48,7 @@ def _preload() -> None:
     """What every worker would do for itself, as far as that loads no plugin and starts no thread."""
     importlib.import_module(".session", __package__)
     # jax looks for its plugins in the metadata of every installed package.
-    importlib.metadata.entry_points = functools.cache(importlib.metadata.entry_points)
+    importlib.metadata.entry_points = functools.cache(importlib.metadata.entry_points)  # type: ignore[assignment]
     importlib.metadata.entry_points(group="jax_plugins")
     importlib.import_module("jaxlib.mlir.dialects.mhlo")
 
