@@ -55,6 +55,14 @@ def test_the_first_module_has_its_known_figures_on_an_h100(compile_for, tmp_path
 
 
 @pytest.mark.jaxlib
+def test_an_op_that_stablehlo_lacks_reaches_the_compiler(compile_for, tmp_path):
+    (tmp_path / "m.hlo").write_text("ENTRY e { ROOT s = u64[2] rng-get-and-update-state(), delta=64 }")
+    (benchmark,) = compile_for("m.hlo", "--target=h100", "--output_dir=out")
+    optimized = (tmp_path / "out" / benchmark["artifacts"]["optimized_hlo"]).read_text()
+    assert "rng-get-and-update-state(), delta=64" in optimized
+
+
+@pytest.mark.jaxlib
 def test_an_l4_is_compiled_for_its_minor_compute_capability(compile_for, tmp_path):
     (tmp_path / "m.hlo").write_text(ADD)
     (benchmark,) = compile_for("m.hlo", "--target=l4", "--output_dir=out")

@@ -70,6 +70,7 @@ def _holds_arrays(value: Any) -> bool:
 def _leaves(stage: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
     import jax
 
+    tree: object
     leaves, tree = jax.tree.flatten((tuple(args), dict(kwargs)))
     is_export = isinstance(stage, jax.export.Exported)
     avals, wanted = jax.tree.flatten(stage.in_tree.unflatten(stage.in_avals) if is_export else stage.args_info)
