@@ -52,7 +52,7 @@ def test_the_shares_of_the_peaks_count_the_work_that_the_model_needs(tmp_path):
     multiplied = 8_030_261_248 - 128_256 * 4096 - 65 * 4096
     assert useful_flops(case) == 32 * (2 * multiplied + 4 * 2048 * 32 * 4096)
     assert needed_bytes(case) == pytest.approx(2 * multiplied + 32 * 2048 * 32 * 2 * 1024 * 2, rel=1e-4)
-    empty = Benchmark.without_figures(id="", name="", params={}, kind="run", status="ok", error="", setup=Setup())
+    empty = Benchmark.new(id="", name="", params={}, kind="run", status="ok", error="", setup=Setup())
     timed = msgspec.structs.replace(empty, metrics={"wall_time": Metric.of_times([[0.005]])})
     (row,) = with_llama_metrics(case, H100, timed, tmp_path).tables["efficiency"].rows
     assert row["share_of_peak_flops"] == pytest.approx(useful_flops(case) / 0.005 / (2 * 989.4e12))

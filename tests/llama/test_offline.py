@@ -26,7 +26,7 @@ def mix_file(tmp_path):
 
 def measured(case, *times):
     job = case.job()
-    empty = Benchmark.without_figures(
+    empty = Benchmark.new(
         id=job.id, name=case.name, params=case.params, kind="run", status="ok", error=None, setup=Setup()
     )
     return msgspec.structs.replace(empty, metrics={"wall_time": Metric.of_times([[time] for time in times])})

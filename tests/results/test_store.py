@@ -25,9 +25,7 @@ STORED = {
 
 
 def failed(name):
-    return Benchmark.without_figures(
-        id=name, name=name, params={}, kind="run", status="failed", error="", setup=Setup()
-    )
+    return Benchmark.new(id=name, name=name, params={}, kind="run", status="failed", error="", setup=Setup())
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -3,7 +3,7 @@
 import datetime
 import statistics
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 
@@ -143,22 +143,10 @@ class Benchmark(Record, frozen=True, kw_only=True, omit_defaults=True):
         return next((self.metrics[name] for name in MAIN_TIMES if name in self.metrics), None)
 
     @classmethod
-    def without_figures(
-        cls, *, id: str, name: str, params: dict[str, Cell], kind: str, status: str, error: str, setup: Setup
-    ) -> Self:
-        return cls(
-            id=id,
-            name=name,
-            params=params,
-            kind=kind,
-            status=status,
-            error=error,
-            setup=setup,
-            metrics={},
-            ops=[],
-            warnings=[],
-            artifacts={},
-        )
+    def new(cls, **fields: Any) -> Self:
+        """The fields that a file always has, even if they are empty, may be left out."""
+        empty: dict[str, Any] = {"params": {}, "metrics": {}, "ops": [], "warnings": [], "artifacts": {}}
+        return cls(**empty | fields)
 
 
 class Revision(Record, frozen=True, kw_only=True):

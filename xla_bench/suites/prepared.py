@@ -80,16 +80,16 @@ def failed_by(planned: PlannedJob, error: XlaBenchError) -> Benchmark:
 
 def unmeasured(planned: PlannedJob, status: str, why: str, kind: str | None = None) -> Benchmark:
     options, backend = planned.settings.options, planned.settings.option("backend")
-    benchmark = Benchmark.without_figures(
+    return Benchmark.new(
         id=planned.id,
         name=planned.name,
         params=dict(planned.params),
         kind="compile" if "target" in options else "run",
         status=status,
         error=why,
+        error_kind=kind,
         setup=Setup(engine=options.get("engine"), backend=None if backend == "auto" else backend),
     )
-    return msgspec.structs.replace(benchmark, error_kind=kind)
 
 
 def _without_placement(benchmark: Benchmark) -> Benchmark:

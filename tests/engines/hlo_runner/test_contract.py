@@ -11,7 +11,7 @@ import pytest
 from tests.engines.hlo_runner.runners import SQUARE, notices, real, stand_in
 from tests.support import run_cli
 from xla_bench.engines.hlo_runner.flags import ACTED_ON, PASSED_ON
-from xla_bench.engines.hlo_runner.timing_lines import repeats_in
+from xla_bench.engines.hlo_runner.saved_log import repeats_in
 
 ONCE = ("--backend=cpu", "--num_repeats=1")
 RUNNERS_OWN_LINE = (

@@ -57,14 +57,14 @@ def identify(path: Path, option: str = "hlo_runner") -> Binary:
     return Binary(path, str(path), {option: _digest(*_stamp(path))} if path.is_file() else {}, None)
 
 
-def gpu_resolve_backend() -> str | None:
+def host_gpu_backend() -> str | None:
     return next((device.backend for device in find_accelerators() if device.backend in ("cuda", "rocm")), None)
 
 
 def backend_for(binary: Binary, asked: str) -> str:
     """Every runner has the host's platform, and at most one other."""
     if asked == "auto":
-        here = None if binary.backend == "cpu" else gpu_resolve_backend()
+        here = None if binary.backend == "cpu" else host_gpu_backend()
         return here if here and binary.backend in (None, here) else "cpu"
     if asked == "tpu":
         raise InputError("hlo_runner_main cannot run on a TPU.", "Use --engine=embedded.")
@@ -74,8 +74,8 @@ def backend_for(binary: Binary, asked: str) -> str:
             f"Run `xla-bench configure --backend={asked.upper()}` and build again, or use --engine=embedded.",
         )
     # The runner knows only "gpu", and the result would bear the wrong backend's name.
-    if asked != "cpu" and gpu_resolve_backend() not in (None, asked):
-        raise InputError(f"this host's GPUs are for {gpu_resolve_backend()}, not {asked}.", "Correct --backend.")
+    if asked != "cpu" and host_gpu_backend() not in (None, asked):
+        raise InputError(f"this host's GPUs are for {host_gpu_backend()}, not {asked}.", "Correct --backend.")
     return asked
 
 

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Callable
 from pathlib import Path
 
-from xla_bench.engines.hlo_runner.binary import backend_for, find_runner, gpu_resolve_backend, identify
+from xla_bench.engines.hlo_runner.binary import backend_for, find_runner, host_gpu_backend, identify
 from xla_bench.jobs.job import Runtime
 from xla_bench.results.model import Notice
 from xla_bench.system.errors import InputError
@@ -40,7 +40,7 @@ def gpu_backend(runner_name: str | None) -> str:
     """What the runner's --device_type=gpu means here."""
     built_for = identify(find_runner(runner_name, must_exist=False)).backend if runner_name else None
     configuration = None if runner_name else saved_configuration()
-    known = (built_for, gpu_resolve_backend(), configuration and configuration.backend)
+    known = (built_for, host_gpu_backend(), configuration and configuration.backend)
     return next((backend for backend in known if backend in ("cuda", "rocm") and backend), "cuda")
 
 
@@ -91,6 +91,6 @@ def _on_runner(runtime: Runtime, say: Say) -> Runtime:
 
 
 def _on_embedded(runtime: Runtime, configuration: Configuration) -> Runtime:
-    if runtime.backend == "auto" and configuration.backend in ("cpu", gpu_resolve_backend()):
+    if runtime.backend == "auto" and configuration.backend in ("cpu", host_gpu_backend()):
         return dataclasses.replace(runtime, backend=configuration.backend)
     return runtime

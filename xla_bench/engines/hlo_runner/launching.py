@@ -9,7 +9,7 @@ from xla_bench.engines.environment import child_environment, flags_in_force
 from xla_bench.engines.failures import JobFailed
 from xla_bench.engines.hlo_runner.flags import flag_values, flag_words, passed_on
 from xla_bench.engines.hlo_runner.runfiles import with_own_runfiles
-from xla_bench.engines.hlo_runner.timing_lines import repeats_in
+from xla_bench.engines.hlo_runner.saved_log import repeats_in
 from xla_bench.engines.protocol import Description
 from xla_bench.engines.watchdog import Watchdog
 from xla_bench.jobs.job import Job

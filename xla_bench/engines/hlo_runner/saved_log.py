@@ -1,11 +1,13 @@
-"""A saved log of hlo_runner_main, as benchmarks."""
+"""The times that `hlo_runner_main --profile_execution` prints, and a saved log of them as benchmarks."""
 
+import dataclasses
+import functools
 import re
 import statistics
 from collections import Counter, defaultdict, deque
+from collections.abc import Iterator
 from pathlib import Path
 
-from xla_bench.engines.hlo_runner.timing_lines import MARK, Repeat, repeats_in
 from xla_bench.programs.folders import name_for
 from xla_bench.results.enums import Kind, Status
 from xla_bench.results.model import Benchmark, Cell, Metric, Notice, Setup, Table
@@ -20,6 +22,21 @@ _CONTROL_CHARACTER = re.compile("[\x00-\x07\x0e-\x19\x1c-\x1f]")
 _COLUMNS = columns(
     "launch:count", "repeats:count", "samples:count", "first:s:first repeat", "median:s", "fastest:s", "slowest:s"
 )
+MARK = "## Execution time, file="
+_LINE = re.compile(rf"{MARK}([^\n]{{1,4096}}?) repeat=(\d{{1,9}}) duration=(\d{{1,19}}) ?ns")
+
+
+@dataclasses.dataclass(frozen=True)
+class Repeat:
+    file: str
+    number: int
+    seconds: float  # between two events on the GPU's stream; 0 on the host, where the runner has no clock
+
+
+def repeats_in(text: str) -> Iterator[Repeat]:
+    """Whatever a launcher or a CI system has put before or after them."""
+    for match in _LINE.finditer(text):
+        yield Repeat(match[1], int(match[2]), int(match[3]) / 1e9)
 
 
 def runner_log_text(path: Path) -> str | None:
@@ -65,7 +82,9 @@ def _launches(text: str) -> list[tuple[str, list[Repeat]]]:
 
 
 def _benchmark(name: str, file: str, launches: list[tuple[list[Repeat], bool]]) -> Benchmark:
-    setup = Setup(engine="hlo_runner")
+    benchmark = functools.partial(
+        Benchmark.new, id=name, name=name, kind=Kind.ANALYZE, setup=Setup(engine="hlo_runner")
+    )
     timed = [(repeats, is_profiled) for repeats, is_profiled in launches if all(each.seconds for each in repeats)]
     if not timed:
         error = (
@@ -75,9 +94,7 @@ def _benchmark(name: str, file: str, launches: list[tuple[list[Repeat], bool]]) 
             else f"the log has no time for {file}: the runner failed, or was not asked for one.\n"
             "  Start it with --profile_execution and --num_repeats=20."
         )
-        return Benchmark.without_figures(
-            id=name, name=name, params={}, kind=Kind.ANALYZE, status=Status.FAILED, error=error, setup=setup
-        )
+        return benchmark(status=Status.FAILED, error=error)
     samples = [_warm(repeats, is_profiled) for repeats, is_profiled in timed]
     warnings = []
     if not any(samples):
@@ -88,18 +105,9 @@ def _benchmark(name: str, file: str, launches: list[tuple[list[Repeat], bool]]) 
         _row(number, repeats, own) for number, ((repeats, _), own) in enumerate(zip(timed, samples, strict=True), 1)
     ]
     note = None if warnings else "The first repeat is cold, and no sample. Nor is the last, if it was profiled."
-    return Benchmark(
-        id=name,
-        name=name,
-        params={},
-        kind=Kind.ANALYZE,
-        status=Status.OK,
-        setup=setup,
-        metrics={"runner_time": Metric.of_times(samples)},
-        ops=[],
-        tables={"launches": Table(title="Launches of the runner", columns=_COLUMNS, rows=rows, note=note)},
-        warnings=warnings,
-        artifacts={},
+    tables = {"launches": Table(title="Launches of the runner", columns=_COLUMNS, rows=rows, note=note)}
+    return benchmark(
+        status=Status.OK, metrics={"runner_time": Metric.of_times(samples)}, tables=tables, warnings=warnings
     )
 
 

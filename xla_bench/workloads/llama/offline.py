@@ -3,6 +3,7 @@
 import bisect
 import collections
 import dataclasses
+import functools
 import heapq
 import statistics
 from collections.abc import Mapping, Sequence
@@ -69,17 +70,11 @@ def _offline(case: Case, mix: Mix, prefills: Mapping[int, Benchmark | None], dec
     steps = [(work.decode_steps, decode), *((count, prefills[length]) for length, count in work.prefills.items())]
     timed = [(count, time) for count, each in steps if each and each.status == Status.OK and (time := each.main_time())]
     identity = Job(dataclasses.replace(case.job().program, name=name), params=params).id
+    benchmark = functools.partial(
+        Benchmark.new, id=identity, name=name, params=params, kind=Kind.RUN, setup=decode.setup
+    )
     if len(timed) < len(steps):
-        reason = "a step that it is derived from was not measured."
-        return Benchmark.without_figures(
-            id=identity,
-            name=name,
-            kind=Kind.RUN,
-            params=params,
-            status=Status.SKIPPED,
-            error=reason,
-            setup=decode.setup,
-        )
+        return benchmark(status=Status.SKIPPED, error="a step that it is derived from was not measured.")
     total = _total_time(timed)
     requests, answers = len(mix.requests), sum(answer for _, answer in mix.requests)
     prompts = sum(prompt for prompt, _ in mix.requests)
@@ -94,19 +89,11 @@ def _offline(case: Case, mix: Mix, prefills: Mapping[int, Benchmark | None], dec
         f"{prompts / requests:,.0f} tokens in and {answers / requests:,.0f} out), each prefilled at the next measured "
         "length and decoded with continuous batching. Moving a prompt's cache into its slot is not counted."
     )
-    return Benchmark(
-        id=identity,
-        name=name,
-        params=params,
-        kind=Kind.RUN,
+    return benchmark(
         status=Status.OK,
-        setup=decode.setup,
         metrics=token_rates(answers, case.devices, total),
-        ops=[],
         tables={"offline": Table(title="Offline throughput", columns=COLUMNS, rows=[row])},
         findings=[Notice(code="derived", message=message)],
-        warnings=[],
-        artifacts={},
     )
 
 
