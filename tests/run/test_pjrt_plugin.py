@@ -51,10 +51,13 @@ def test_what_needs_a_profiler_is_left_out_with_the_reason(sharded):
 def test_nothing_falls_back_to_jaxlib(xla_bench, tmp_path):
     (tmp_path / "add.hlo").write_text(ADD)
     (tmp_path / "optimized.hlo").write_text(ADD.replace("double", "double, is_scheduled=true"))
+    call = 'custom-call(x), custom_call_target="absent", api_version=API_VERSION_TYPED_FFI'
+    (tmp_path / "call.hlo").write_text(ADD.replace("add(x, x)", call))
     shutil.copy(_ctypes.__file__, tmp_path / "other.so")
     cases = {
         "does not load": ("add.hlo", "add.hlo"),
         "has no GetPjrtApi": ("add.hlo", "other.so"),
+        "needs the custom call absent, which is not linked": ("call.hlo", cpu_plugin()),
         "too old to replay": ("optimized.hlo", cpu_plugin()),
     }
     entries = (

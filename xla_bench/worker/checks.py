@@ -23,6 +23,7 @@ _ADDED_BY_JAX = re.compile(r"lapack_|(cu|hip)(solver|sparse)_|tpu_custom_call")
 _PYTHON_CALLBACK = re.compile(r"xla_\w*python_\w+_callback")
 _FOR_DYNAMIC_SHAPES = re.compile("PadToStatic|SliceToDynamic")  # calls that XLA itself inserts
 _HLO_ONLY_OP = re.compile(r"failed to legalize operation 'mhlo\.(?:xla\.)?(\w+)'")
+_NEWER_THAN_PLUGIN = re.compile(r"StableHLO to plugin version ([\d.]+)(?:.*?legalize operation '(.*?)')?", re.DOTALL)
 _MISSING_TARGET = re.compile(
     r"No (?:registered implementation for \w+ custom call to|FFI handler registered for) (\S+)"
     r"|No registered implementation for custom call to (\S+)|Custom call target (\S+) is not implemented"
@@ -75,8 +76,8 @@ def explain(reason: str, origin: str, backend: str) -> Failure:
         cause = f"{origin} has the op {op}, which StableHLO lacks, and jaxlib passes only StableHLO on to {backend}."
         remedy = "Give the StableHLO, from jax.jit(f).lower(*args).as_text(), or use --engine=hlo_runner."
         return Failure("unsupported", cause, remedy)
-    if "StableHLO to plugin version" in reason:
-        cause = f"{origin} has an op that is newer than the plugin's StableHLO: {reason}"
+    if newer := _NEWER_THAN_PLUGIN.search(reason):
+        cause = f"{origin} has {newer[2] or 'a feature'}, which the plugin's StableHLO {newer[1]} lacks."
         return Failure("unreadable", cause, "Use a newer plugin, or a module from a jax release of the plugin's age.")
     kind = "unsupported" if "UNIMPLEMENTED" in reason else "memory" if "RESOURCE_EXHAUSTED" in reason else "error"
     remedy = "Fix the module, or try another backend or jax release: --backend, --jax"
