@@ -16,7 +16,6 @@ from xla_bench.hlo.text import read_module
 
 from . import arguments, compiling, npz, xla
 from .failure import Failure, Notice, listed
-from .index_values import unrepresentative
 from .indices import find_indices
 from .placement import Split, splits_of
 from .reading import ParsedModule
@@ -37,20 +36,15 @@ class Exchange:
         self._needed = needed
 
     def random_input_warnings(self, mode: str) -> list[Notice]:
-        """The runner's integers cover their type's range, unless a gather or a scatter takes them as they are."""
         module, splits = self._source.structure, self._splits("arguments", None)
         warnings = arguments.generate(module, splits, self._needed, mode, 0)[1]
         if "random" not in mode:
             return warnings
-        flow = Dataflow(module)
-        unbounded = set().union(*unrepresentative(module, find_indices(flow), is_random=False).values())
-        if mode != "use_random_normal_inputs":
-            indices = (site.operand(len(site.instruction.operands) // 2) for site in flow.sites("gather", "scatter"))
-            unbounded -= {flow.arguments[index] for index in indices if index in flow.arguments}
+        unbounded = [at for at in _unbounded_indices(Dataflow(module), mode) if splits[at].whole.size > 1]
         if not unbounded:
             return warnings
         message = (
-            f"argument {listed([f'{at} ({splits[at].whole})' for at in sorted(unbounded)])} is used to index, and the "
+            f"argument {listed([f'{at} ({splits[at].whole})' for at in unbounded])} is used to index, and the "
             "runner's random values for it are likely to be out of range, so the time may be far from the real one. "
             "Pass real arguments with --inputs, or use --engine=embedded."
         )
@@ -97,6 +91,20 @@ class Exchange:
             shardings = [leaf for sharding in stated or () if sharding is not None for leaf in _flattened(sharding)]
         partitioned = compiling.is_partitioned(self._source, self._needed)
         return splits_of(wholes, pieces, shardings, self._needed, partitioned)
+
+
+def _unbounded_indices(flow: Dataflow, mode: str) -> list[int]:
+    """The runner's integers cover their type's range, unless a gather or a scatter takes them as they are."""
+    indices = find_indices(flow)
+    positions = indices.guessed | {
+        position
+        for position, wanted in indices.wanted.items()
+        if any(want.strict or want.total or (want.table_bytes and not want.wraps) for want in wanted)
+    }
+    if mode != "use_random_normal_inputs":
+        taken = (site.operand(len(site.instruction.operands) // 2) for site in flow.sites("gather", "scatter"))
+        positions -= {flow.arguments[value] for value in taken if value in flow.arguments}
+    return sorted(positions)
 
 
 def read_literals(text: bytes) -> Iterator[np.ndarray]:

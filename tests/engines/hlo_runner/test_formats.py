@@ -55,6 +55,14 @@ def test_both_kinds_of_snapshot_are_what_xla_writes(tmp_path):
     assert list(plain.arguments) == list(their_device.arguments)
 
 
+def test_a_dynamic_argument_has_the_sizes_that_the_runner_requires(tmp_path):
+    module = xla.hlo_to_proto(xla.hlo_from_text("ENTRY e { ROOT x = f32[<=4,2] parameter(0) }"))
+    (tmp_path / "elements").write_bytes(bytes(32))
+    write_plain(tmp_path / "plain", module, [[4, 2]], tmp_path / "elements")
+    [argument] = HLO.message_type("HloSnapshot").FromString((tmp_path / "plain").read_bytes()).arguments
+    assert argument.dynamic_sizes == [4, 2]
+
+
 @pytest.mark.parametrize(
     ("shape", "values", "expected"),
     [

@@ -80,6 +80,8 @@ def _fill(literal: Any, shape: Any, elements: BinaryIO) -> None:
         for inner in shape.tuple_shapes:
             _fill(literal.tuple_literals.add(), inner, elements)
         return
+    if any(shape.is_dynamic_dimension):
+        literal.dynamic_sizes.extend(shape.dimensions)
     data = unpack(elements.read(_element_bytes(shape)), name, math.prod(shape.dimensions)).tobytes()
     if name in _VARINT_TYPES:
         getattr(literal, f"{name}s").extend(np.frombuffer(data, _VARINT_TYPES[name]).tolist())
