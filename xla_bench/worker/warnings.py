@@ -42,7 +42,10 @@ def output_warnings(leaves: list[Leaf], outputs: list[list[xla.Array]]) -> list[
     affected = [
         f"{number} ({leaf})"
         for number, (leaf, buffers) in enumerate(zip(leaves, outputs, strict=True))
-        if leaf.element[0] in "fbc" and not all(_is_finite(xla.to_host(buffer)) for buffer in buffers)
+        # XLA can leave a dynamic output's size unset, and then aborts when it is read.
+        if leaf.element[0] in "fbc"
+        and not leaf.dynamic
+        and not all(_is_finite(xla.to_host(buffer)) for buffer in buffers)
     ]
     if not affected:
         return []

@@ -23,8 +23,16 @@ pytestmark = pytest.mark.skipif(
 )
 ONCE = ("--backend=cpu", "--num_repeats=1")
 MODULES = [path for path in sorted(CORPUS.glob("hlo/*")) if path.stem != "fp8_gemm_loop"]
-# The runner writes its outputs as text, and these have tens of millions of values.
-TOO_LARGE_TO_PRINT = ("auto_layout", "fixed_layout", "gpu_hlo", "resnet50", "sharded_computation", "u4_all_gather")
+NOT_COMPARED = (
+    # The runner writes its outputs as text, and these have tens of millions of values.
+    *("auto_layout", "fixed_layout", "gpu_hlo", "resnet50", "sharded_computation", "u4_all_gather"),
+    "dynamic_shaped_arguments",  # it becomes a copy, and XLA's copy leaves the output's size unset
+)
+# The two builds of XLA round differently: one divides where the other multiplies by the reciprocal, for example.
+TOLERANCES = {
+    "dlrm_keras_jax_f32_train_step": {"rtol": 1e-5, "atol": 1e-6},
+    "layer_norm_1x4096x768_bf16": {"rtol": 2**-7},
+}
 
 
 @pytest.fixture
@@ -46,7 +54,7 @@ def test_every_module_runs_or_fails_for_its_known_reason(runner, corpus, xla_ben
 
 @pytest.mark.parametrize(
     "path",
-    [path for path in MODULES if path.stem not in FAILURES and not path.stem.startswith(TOO_LARGE_TO_PRINT)],
+    [path for path in MODULES if path.stem not in FAILURES and not path.stem.startswith(NOT_COMPARED)],
     ids=lambda path: path.name,
 )
 def test_both_engines_give_equal_outputs_for_equal_inputs(runner, path):
@@ -66,10 +74,16 @@ def test_both_engines_give_equal_outputs_for_equal_inputs(runner, path):
     on_runner = job.with_runtime(engine="hlo_runner", hlo_runner=runner.path)
     found = outputs(dataclasses.replace(on_runner, arguments=Arguments(inputs=inputs)))
     for ours, theirs in zip(found, expected, strict=True):
-        if path.stem.startswith("dlrm") and ours.dtype == np.float32:  # the two builds of XLA round differently
-            np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-6, strict=True)
+        if path.stem in TOLERANCES and ours.dtype == np.float32:
+            np.testing.assert_allclose(ours, theirs, **TOLERANCES[path.stem], strict=True)
         else:
             np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+def test_it_takes_a_real_value_for_a_dynamic_argument(runner, corpus):
+    np.savez(runner.folder / "in.npz", np.zeros(4194304, np.float32))
+    benchmark = runner.run(corpus / "hlo/dynamic_shaped_arguments.hlo", *ONCE, "--inputs=in.npz").benchmark
+    assert benchmark["metrics"]["device_time"]["value"] > 0
 
 
 @pytest.mark.parametrize("name", ["computed_index.mlir", "ragged_dot.mlir"])
