@@ -77,11 +77,14 @@ def test_two_first_starts_at_once_make_one_environment_and_run_the_readmes_modul
     assert finish(start(tool, "--version", env=bare)) == (version, "")
 
 
-def test_the_tests_run_from_any_folder(clone, bare, shared_environments, tmp_path):
+def test_each_tier_of_tests_runs_from_any_folder(clone, bare, shared_environments, tmp_path):
     (clone / "tests/test_mark.py").write_text("def test_mark():\n    import submitit, xla_bench.system.errors\n")
-    env = bare | shared_environments | {"PYTEST_ADDOPTS": "-o python_files=test_mark.py"}
-    output, _ = finish(start(clone / "tools/test", "--maxprocesses=2", cwd=tmp_path, env=env))
-    assert re.search(r"\b1 passed in", output.splitlines()[-1])
+    (clone / "tests/test_mark_slow.py").write_text("def test_one(): pass\ndef test_two(): pass\n")
+    (clone / "tests/quick_tier.txt").write_text("# a comment\ntests/test_mark.py\n")
+    env = bare | shared_environments | {"PYTEST_ADDOPTS": "-o python_files=test_mark*.py"}
+    for tier, count in (((), 1), (("--slow",), 2), (("--all",), 3)):
+        output, _ = finish(start(clone / "tools/test", "--maxprocesses=1", *tier, cwd=tmp_path, env=env))
+        assert re.search(rf"\b{count} passed\b", output.splitlines()[-1])
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGKILL, -9), (signal.SIGTERM, 143)])
