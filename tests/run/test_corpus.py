@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from tests.running import QUICK, run_module
+from tests.running import IS_OLDEST_JAX, QUICK, run_module
 
 FAILURES = {
     "single_gemm_fusion": "optimized for a GPU",
@@ -14,6 +14,8 @@ FAILURES = {
     "hlo_llama31_70b_bf16_16x8": "te_fused_attn_forward_ffi",
     "hlo_llama3_8b_bf16_activation_offloading_1x8": "te_fused_attn_forward_ffi",
 }
+if IS_OLDEST_JAX:  # its parser lacks an attribute, and its CPU runtime dynamic shapes
+    FAILURES |= {"topk_logits_k10_1x50000_bf16": '"is_stable"', "dynamic_shaped_arguments": "SIGSEGV"}
 DEVICES = {
     "sharded_2_devices": 2,
     "sharded_computation": 2,
@@ -27,7 +29,8 @@ def test_every_module_runs_or_fails_for_its_known_reason(xla_bench, corpus):
     files = [path for path in sorted(corpus.glob("hlo/*")) if path.stem != "fp8_gemm_loop"]
     files += corpus.glob("large/hlo_llama*")
     flags = ("--num_repeats=1", "--time_budget=0.01", "--profile=false", "--format=json")
-    benchmarks = json.loads(xla_bench("run", *files, *flags, status=1, timeout=900).stdout)["benchmarks"]
+    done = xla_bench("run", *files, *flags, status=2 if IS_OLDEST_JAX else 1, timeout=900)
+    benchmarks = json.loads(done.stdout)["benchmarks"]
     assert len(benchmarks) == len(files)
     errors = {each["id"]: each["error"] for each in benchmarks if each["status"] != "ok"}
     assert set(errors) == set(FAILURES), errors
