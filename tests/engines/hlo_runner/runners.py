@@ -11,6 +11,13 @@ import pytest
 
 from tests.support import run_cli
 from tests.toolchain.miniature import STAND_IN
+from xla_bench.engines.failures import JobFailed
+from xla_bench.engines.hlo_runner.binary import flags_of
+from xla_bench.engines.hlo_runner.launching import Launcher
+from xla_bench.engines.protocol import Description
+from xla_bench.engines.watchdog import Watchdog
+from xla_bench.jobs.job import Job, Runtime
+from xla_bench.programs.loading import load_programs
 
 SQUARE = """HloModule square
 ENTRY main {
@@ -36,6 +43,16 @@ class Runner:
         done = run_cli("run", *flags, *words, cwd=self.folder, env=self.environment | (env or {}), status=status)
         done.benchmark = json.loads(done.stdout)["benchmarks"][0] if done.stdout else None
         return done
+
+    def failure(self, backend, *flags, **variables):
+        """Of one launch, without the command line and the worker that reads the module."""
+        module, watchdog = self.folder / "square.hlo", Watchdog(300)
+        runtime = Runtime(backend=backend, hlo_runner=self.path, runner_flags=flags, environment=variables)
+        job, description = Job(load_programs([module])[0], runtime), Description("m", 1, 1, *[False] * 3, [], [], [])
+        launcher = Launcher(job, description, flags_of(self.path, runtime, watchdog), watchdog)
+        with pytest.raises(JobFailed) as failure:
+            launcher.launch(module, {}, self.folder / "engine.log")
+        return failure.value
 
     def artifact(self, benchmark, name):
         return self.folder / "out" / benchmark["artifacts"][name]

@@ -8,15 +8,15 @@ import subprocess
 import numpy as np
 import pytest
 
-from tests.engines.hlo_runner.runners import SQUARE, notices, real, stand_in
+from tests.engines.hlo_runner.runners import notices, real, stand_in
 from tests.support import run_cli
 from xla_bench.engines.hlo_runner.flags import ACTED_ON, PASSED_ON
 from xla_bench.engines.hlo_runner.saved_log import repeats_in
 
 ONCE = ("--backend=cpu", "--num_repeats=1")
 RUNNERS_OWN_LINE = (
-    "--device_type=host --log_output=True --use_spmd_partitioning --xla_gpu_dump_xspace_to=new/x.pb square.hlo "
-    "--num_replicas=-1 --random_seed=-1 --input_format=text --remove_infeed_outfeed=true --num_repeats=2"
+    "--device_type=host --log_output=True --use_spmd_partitioning --xla_gpu_dump_xspace_to=new/x.pb lookup.mlir "
+    "--num_replicas=-1 --random_seed=-1 --input_format=stablehlo --remove_infeed_outfeed=true --num_repeats=2"
 )
 SHARDED = """HloModule sharded
 add { a = f32[] parameter(0) b = f32[] parameter(1) ROOT sum = f32[] add(a, b) }
@@ -28,21 +28,16 @@ ENTRY main {
   ROOT both = (f32[4,6], f32[]) tuple(negated, total), sharding={{devices=[2,1]0,1}, {replicated}}
 }
 """
-MANY_TYPES = """HloModule types, input_output_alias={ {0}: (0, {}, may-alias) }
+MANY_TYPES = """HloModule types, is_scheduled=true, input_output_alias={ {0}: (0, {}, may-alias) }
 ENTRY main {
   a = f32[2,1,2,3] parameter(0)
   b = pred[9] parameter(1)
   c = bf16[3] parameter(2)
   d = u64[] parameter(3)
   e = c64[2] parameter(4)
-  ROOT all = (f32[2,1,2,3], pred[9], bf16[3], u64[], c64[2]) tuple(add(a, a), not(b), negate(c), copy(d), negate(e))
-}
-"""
-NEGATED_TWICE = """HloModule twice, is_scheduled=true
-ENTRY main {
-  x = f32[64] parameter(0)
-  once = f32[64] negate(x)
-  ROOT twice = f32[64] negate(once)
+  once = c64[2] negate(e)
+  twice = c64[2] negate(once)
+  ROOT all = (f32[2,1,2,3], pred[9], bf16[3], u64[], c64[2]) tuple(add(a, a), not(b), copy(c), copy(d), twice)
 }
 """
 GATHER = (
@@ -64,6 +59,7 @@ LOOKUP = """module @lookup {
 
 @pytest.fixture(params=[stand_in, real])
 def runner(request, tmp_path):
+    (tmp_path / "lookup.mlir").write_text(LOOKUP)
     return request.param(tmp_path)
 
 
@@ -71,7 +67,7 @@ def runner(request, tmp_path):
 def embedded(tmp_path_factory):
     """The runner's own command line, on the other engine."""
     folder = tmp_path_factory.mktemp("embedded")
-    (folder / "square.hlo").write_text(SQUARE)
+    (folder / "lookup.mlir").write_text(LOOKUP)
     done = run_cli("run", *RUNNERS_OWN_LINE.split(), "--format=json", "--output_dir=out", cwd=folder)
     done.benchmark = json.loads(done.stdout)["benchmarks"][0]
     check_files_of_the_runners_line(done, folder, "embedded")
@@ -87,7 +83,7 @@ def check_files_of_the_runners_line(done, folder, engine):
 
 
 def launch(runner, *words, flags=""):
-    variables = {**os.environ, "XLA_FLAGS": flags}
+    variables = {**os.environ, "XLA_FLAGS": flags, "TF_CPP_MIN_LOG_LEVEL": "0"}
     return subprocess.run([runner.path, *words], cwd=runner.folder, env=variables, capture_output=True, text=True)
 
 
@@ -99,7 +95,6 @@ def test_help_is_a_failure_that_lists_every_flag_that_we_pass_on_with_its_defaul
 
 
 def test_left_alone_it_fills_every_device_has_no_clock_and_takes_an_unknown_flag_for_a_file(runner):
-    (runner.folder / "lookup.mlir").write_text(LOOKUP)
     words = "--device_type=host --profile_execution --num_repeats=2 --log_output --input_format=stablehlo lookup.mlir"
     done = launch(runner, *words.split(), "--norun", flags="--xla_force_host_platform_device_count=3")
     assert [(each.number, each.seconds) for each in repeats_in(done.stdout)] == [(0, 0), (1, 0)]
@@ -128,17 +123,20 @@ def test_the_runners_own_line_gives_the_embedded_engines_result_with_times_from_
     for name in ("planned_memory", "argument_bytes", "output_bytes", "temp_bytes", "flops", "kernel_count"):
         assert ours["metrics"][name] == embedded["metrics"][name]
     assert ours["artifacts"] == embedded["artifacts"]
+    assert notices(ours)["unrepresentative_inputs"].startswith("argument 1 (s32[12]) is")
+    assert not {"flag_ignored", "profile_distorted"} & notices(ours).keys()
     log = runner.artifact(ours, "log").read_text()
     assert len(re.findall("--num_repeats=3 .*--output_mode=not_return_outputs", log)) == 2
 
 
-def test_real_arguments_go_in_and_the_outputs_of_one_run_come_out(runner):
+def test_an_optimized_module_stays_as_it_is_takes_real_arguments_and_gives_the_outputs_of_one_run(runner):
     (runner.folder / "types.hlo").write_text(MANY_TYPES)
     floats = np.random.default_rng(0).normal(size=(2, 1, 2, 3)).astype(np.float32)
     bools, halves, pairs = np.arange(9) % 3 == 0, np.array([1.5, np.inf, np.nan], "f4"), np.array([1 + 2j, -3j], "c8")
     np.savez(runner.folder / "in.npz", floats, bools, halves, np.uint64(2**64 - 1), pairs)
-    runner.run("types.hlo", *ONCE, "--inputs=in.npz", "--dump_outputs=new/out.npz")
-    expected = [2 * floats, ~bools, -halves, np.uint64(2**64 - 1), -pairs]
+    benchmark = runner.run("types.hlo", *ONCE, "--inputs=in.npz", "--dump_outputs=new/out.npz").benchmark
+    assert runner.artifact(benchmark, "optimized_hlo").read_text().count(" negate(") == 2
+    expected = [2 * floats, ~bools, halves, np.uint64(2**64 - 1), pairs]
     for found, wanted in zip(np.load(runner.folder / "new/out.npz").values(), expected, strict=True):
         np.testing.assert_array_equal(found, wanted, strict=True)
 
@@ -154,13 +152,3 @@ def test_a_sharded_module_gets_its_devices_and_its_passes_and_its_arrays_are_spl
     ignored = notices(benchmark)["flag_ignored"]
     assert "cancels --disable_all_hlo_passes" in ignored and "--force_auto_layout, and does nothing" in ignored
     assert " fusion(" in runner.artifact(benchmark, "optimized_hlo").read_text()
-
-
-def test_each_kind_of_module_gets_the_flags_and_the_warnings_that_it_needs(runner):
-    (runner.folder / "lookup.mlir").write_text(LOOKUP)
-    (runner.folder / "twice.hlo").write_text(NEGATED_TWICE)
-    lookup, optimized = json.loads(runner.run("lookup.mlir", "twice.hlo", *ONCE).stdout)["benchmarks"]
-    assert notices(lookup)["unrepresentative_inputs"].startswith("argument 1 (s32[12]) is")
-    assert not {"flag_ignored", "unrepresentative_inputs", "profile_distorted"} & notices(optimized).keys()
-    assert "--run_xla_backend_only=true" in runner.artifact(optimized, "log").read_text()
-    assert runner.artifact(optimized, "optimized_hlo").read_text().count(" negate(") == 2

@@ -54,17 +54,12 @@ def test_the_runner_does_not_outlive_a_killed_command(runner):
             time.sleep(0.05)
 
 
-@pytest.mark.parametrize(
-    ("flags", "lacks", "status", "cause"),
-    [
-        (["--device_type=gpu"], "", 1, "Could not find registered platform"),
-        (["--backend=cpu"], "xla_gpu_dump_xspace_to", 1, "no time"),
-        (["--backend=cpu", "--force_auto_layout"], "force_auto_layout", 2, "has no --force_auto_layout"),
-    ],
-)
-def test_what_the_runner_cannot_do_is_said(runner, flags, lacks, status, cause):
-    benchmark = runner.run("square.hlo", *flags, env={"STAND_IN_LACKS": lacks}, status=status).benchmark
-    assert cause in benchmark["error"] and benchmark["metrics"] == {}
+def test_what_the_runner_cannot_do_is_said(runner):
+    benchmark = runner.run("square.hlo", *ONCE, env={"STAND_IN_LACKS": "xla_gpu_dump_xspace_to"}, status=1).benchmark
+    assert "no time" in benchmark["error"] and benchmark["metrics"] == {}
+    no_gpu, no_flag = runner.failure("cuda"), runner.failure("cpu", "--my_flag")
+    assert "Could not find registered platform" in no_gpu.cause and no_gpu.exit_status == 1
+    assert "has no --my_flag" in no_flag.cause and no_flag.exit_status == 2
 
 
 def test_a_program_that_is_no_runner_is_not_given_a_module(runner):

@@ -71,5 +71,5 @@ def test_a_rocm_runner_finds_the_libraries_that_it_looks_for_relative_to_its_run
     build(main, "-w", "-std=c99", f"-o{binary}", f"-L{folder}", "-lamdhip64", f"-Wl,-rpath,{libraries}")
     assert b"libamdhip64" in subprocess.run([binary, "--help"], capture_output=True).stderr
     runner.path = binary
-    done = runner.run("square.hlo", "--backend=rocm", env=GPU | {"STAND_IN_FAULT": "out_of_memory"}, status=1)
-    assert "Out of memory" in done.benchmark["error"] and "--gpu_client_mem_fraction" in done.benchmark["error"]
+    failure = runner.failure("rocm", **GPU, STAND_IN_FAULT="out_of_memory")
+    assert "Out of memory" in failure.cause and "--gpu_client_mem_fraction" in failure.remedy

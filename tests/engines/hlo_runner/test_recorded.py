@@ -5,20 +5,13 @@ failed.log is from a custom call that does not exist, and aborted.log from a tra
 """
 
 import dataclasses
-import shlex
 from pathlib import Path
 
 import msgspec
 import pytest
 
-from xla_bench.engines.failures import JobFailed
-from xla_bench.engines.hlo_runner.launching import Launcher
 from xla_bench.engines.hlo_runner.saved_log import benchmarks_in_logs
 from xla_bench.engines.hlo_runner.warnings import profiler_overhead
-from xla_bench.engines.protocol import Description
-from xla_bench.engines.watchdog import Watchdog
-from xla_bench.jobs.job import Job, Runtime
-from xla_bench.programs.loading import load_programs
 from xla_bench.trace.run_profile import read_run_profile
 
 RECORDED = Path(__file__).parent / "recorded"
@@ -52,11 +45,8 @@ def test_a_log_without_times_is_no_result(log, error):
     ],
 )
 def test_a_failure_ends_with_xlas_reason_and_not_its_stack(runner, log, ending, reason):
-    runner.path.write_text(f"#!/bin/sh\ncat {shlex.quote(str(RECORDED / f'{log}.log'))} >&2\n{ending}\n")
-    module = runner.folder / "square.hlo"
-    job = Job(load_programs([module])[0], Runtime(backend="cpu", hlo_runner=runner.path))
-    description = Description("square", 1, 1, False, False, False, [], [], [])
-    launcher = Launcher(job, description, frozenset({"device_type", "num_replicas", "num_partitions"}), Watchdog(60))
-    with pytest.raises(JobFailed) as failure:
-        launcher.launch(module, {}, runner.folder / "engine.log")
-    assert failure.value.cause.endswith(reason)
+    usage = "printf -- '--%s\\n' num_repeats device_type num_replicas num_partitions"
+    runner.path.write_text(
+        f"#!/bin/sh\n[ $1 = --help ] && {usage} && exit 1\ncat '{RECORDED}/{log}.log' >&2\n{ending}\n"
+    )
+    assert runner.failure("cpu").cause.endswith(reason)
