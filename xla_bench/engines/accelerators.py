@@ -51,7 +51,7 @@ def fallback_warnings(runtime: Runtime, reason: str | None) -> list[Notice]:
     if not devices and not reason:
         return []
     remedy = "Check the driver and jax's plugin: xla-bench doctor"
-    if devices and _is_our_interpreter(runtime) and not has_extra(devices[0].backend):
+    if devices and not runtime.python and not has_extra(devices[0].backend):
         reason, remedy = f"the {devices[0].backend} extra is not installed", install_hint(devices[0].backend)
     what = f"the {devices[0].name}" if devices else "an accelerator"
     because = f" ({reason.splitlines()[0][:300]})" if reason else ""
@@ -72,10 +72,6 @@ def _with_compiler(backend: str, name: str, runtime: Runtime) -> Runtime:
 
 
 def _with_extra(name: str, runtime: Runtime) -> Runtime:
-    if runtime.pjrt_plugin or not _is_our_interpreter(runtime):
+    if runtime.pjrt_plugin or runtime.python:
         return runtime
     return dataclasses.replace(runtime, python=require_extra(name))
-
-
-def _is_our_interpreter(runtime: Runtime) -> bool:
-    return runtime.python is None

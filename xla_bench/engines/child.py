@@ -10,7 +10,6 @@ import subprocess
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Self
 
 import psutil
 
@@ -28,7 +27,7 @@ _BAD_FLAG = re.compile(r"(Unknown flags? in XLA_FLAGS:.*|Couldn't interpret valu
 _FATAL = re.compile(r"^(?:F\d{4} .*?\] |\S+ \S+: F \S+\] )(.+)|^((?:LLVM ERROR|terminate called| *what\(\)).*)", re.M)
 
 
-class Child:
+class Child(contextlib.AbstractContextManager["Child"]):
     """It leads a process group of its own, so that leaving the `with` block ends a launcher's children too."""
 
     def __init__(
@@ -41,7 +40,7 @@ class Child:
     ) -> None:
         register_secrets(environment)
         self._command, self._verbose = command, verbose
-        self._watchdog, self.log = watchdog, self._open_log(log_path)
+        self.watchdog, self.log = watchdog, self._open_log(log_path)
         pipe = subprocess.PIPE
         try:
             self._process = subprocess.Popen(
@@ -59,16 +58,13 @@ class Child:
         self._partial = bytearray()
         self._guard: subprocess.Popen[bytes] | None = None
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
     def hand_over(self, log_path: Path, watchdog: Watchdog) -> None:
         """To the next job, which has a log and a time limit of its own."""
         self.log.close()
-        self._watchdog, self.log = watchdog, self._open_log(log_path)
+        self.watchdog, self.log = watchdog, self._open_log(log_path)
 
     def end_with_parent(self) -> None:
         """For a child that does not watch its input: if we are killed outright, it must not go on holding a GPU."""
@@ -88,7 +84,7 @@ class Child:
     def read_line(self, check: Callable[[], None] | None = None) -> bytes | None:
         """The next line of standard output, or None once the child has ended. `check` runs while waiting."""
         while not self._lines and self._selector.get_map():
-            if (remaining := self._watchdog.seconds_left()) <= 0:
+            if (remaining := self.watchdog.seconds_left()) <= 0:
                 raise self._timeout()
             ready = self._selector.select(min(remaining, _POLL_SECONDS))
             for key, _ in ready:
@@ -104,12 +100,12 @@ class Child:
         while (line := self.read_line()) is not None:
             self.log.write(line + b"\n")
         try:
-            return self._process.wait(max(self._watchdog.seconds_left(), 0.1))
+            return self._process.wait(max(self.watchdog.seconds_left(), 0.1))
         except subprocess.TimeoutExpired:
             raise self._timeout() from None
 
     def let_exit(self, seconds: float) -> None:
-        self._watchdog.allow(seconds)
+        self.watchdog.allow(seconds)
         with contextlib.suppress(JobFailed):
             self.wait()
 
@@ -122,7 +118,7 @@ class Child:
     def cause_of_death(self) -> XlaBenchError:
         """A bad XLA flag is an InputError, since it would fail every other job too."""
         self.let_exit(5)
-        status, tail, step = self._process.returncode, self.log.tail(), self._watchdog.step
+        status, tail, step = self._process.returncode, self.log.tail(), self.watchdog.step
         if bad_flag := _BAD_FLAG.search(tail):
             remedy = "Check the spelling, in XLA_FLAGS too, and that this release of XLA has the flag."
             return InputError(f"XLA refused its flags. {bad_flag.group(1).strip()}", remedy)
@@ -155,7 +151,7 @@ class Child:
         return log
 
     def _timeout(self) -> JobFailed:
-        cause = f"the limit of {self._watchdog.limit:g} s passed while {self._watchdog.step}."
+        cause = f"the limit of {self.watchdog.limit:g} s passed while {self.watchdog.step}."
         return JobFailed(ErrorKind.TIMEOUT, cause, f"Allow more with --timeout=SECONDS. The log is {self.log.path}")
 
     def _take(self, key: selectors.SelectorKey) -> None:

@@ -1,6 +1,5 @@
 """What an op is: its category says what it computes, and its kernel kind how a GPU launches it."""
 
-import functools
 from typing import Any
 
 from xla_bench.hlo.graph import HloGraph, Place
@@ -26,7 +25,7 @@ class OpClass:
     def __init__(self, graph: HloGraph, place: Place) -> None:
         self._graph, self._node = graph, place.node
         self.parts = _unfused(graph, place)
-        self.collective = next((part for part in self.parts if _is_collective(part.node.opcode)), None)
+        self.collective = next((part for part in self.parts if collective_in(text_of(part.node.opcode))), None)
         self.product = next((part for part in self.parts if _product_kind(part.node)), None)
 
     @property
@@ -58,11 +57,6 @@ class OpClass:
             return "reduction"
         special = (b"scatter", b"sort", b"transpose") if node.fusion_kind == b"kInput" else (b"scatter", b"sort")
         return next((name.decode() for name in special if name in inside), "loop")
-
-
-@functools.lru_cache(maxsize=256)
-def _is_collective(opcode: bytes) -> bool:
-    return bool(collective_in(text_of(opcode)))
 
 
 def _product_kind(node: Any) -> str | None:

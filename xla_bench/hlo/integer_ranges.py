@@ -50,8 +50,7 @@ class IntegerRanges:
 
     def stride(self, value: Value, depth: int = 0) -> int:
         """A number that divides each element: 4000 for `row * 4000`."""
-        while value.opcode in REARRANGING:
-            value = value.operand(0)
+        value = before_rearranging(value)
         if depth < _DEEPEST and (product := self.factor(value)):
             return product[1] * self.stride(product[0], depth + 1)
         if depth < _DEEPEST and value.opcode == "add":
@@ -96,6 +95,12 @@ class IntegerRanges:
             return None
         start, stop = self.known(loop.inputs()[0], depth), self.known(test.operand(1), depth)
         return (start[0], max(stop[1] - 1, start[0])) if start and stop else None
+
+
+def before_rearranging(value: Value) -> Value:
+    while value.opcode in REARRANGING:
+        value = value.operand(0)
+    return value
 
 
 def _union(ranges: list[Range | None]) -> Range | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 
 COLLECTIVES = (
@@ -20,6 +21,7 @@ ASYNC_SUFFIXES = ("-start", "-update", "-done")
 _COLLECTIVE = re.compile("|".join([*COLLECTIVES, r"^send\b", r"^recv\b"]))
 
 
+@functools.lru_cache(maxsize=256)
 def collective_in(text: str) -> str | None:
     """The collective that an opcode, an op's name or a profiler's category mentions. send and recv count."""
     found = _COLLECTIVE.search(text)

@@ -85,10 +85,9 @@ def analyze_trace(name: str, selection: Selection, query: Query) -> Benchmark:
     }
     if any(device.stream_totals for device in trace.devices) and selection.rows is None:
         tables["xla_stats"] = xla_stats_table(xla_stats(trace))
-    return Benchmark(
+    return Benchmark.new(
         id=name,
         name=name,
-        params={},
         kind="analyze",
         status="ok",
         setup=Setup(
@@ -105,7 +104,6 @@ def analyze_trace(name: str, selection: Selection, query: Query) -> Benchmark:
         },
         findings=findings(idle, splits, timings.all_ops, compilations, tables),
         warnings=[*trace.warnings, *_empty_result_warnings(selection, query, tables)],
-        artifacts={},
     )
 
 

@@ -60,6 +60,7 @@ def idle_intervals(trace: Trace) -> list[IdleIntervals]:
 class IdleTime:
     def __init__(self, trace: Trace) -> None:
         self.trace, self._labels = trace, Labels()
+        self.labels = self._labels.works
         self._any_busy: dict[int, WorkTimeline] = {}
         user_code = UserCode(activity.facts.stack for activity in trace.activities)
         self.hosts = [
@@ -67,10 +68,6 @@ class IdleTime:
             for index, host in enumerate(trace.hosts)
         ]
         self.intervals = [self._join(device, self.hosts[device.host]) for device in trace.devices]  # in no order
-
-    @property
-    def labels(self) -> list[HostWork]:
-        return self._labels.works
 
     @functools.cached_property
     def totals(self) -> dict[HostWork, int]:

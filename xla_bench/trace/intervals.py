@@ -26,18 +26,14 @@ def merged(start: Ints, end: Ints) -> tuple[Ints, Ints]:
     return start[np.append(0, gaps + 1)], reach[np.append(gaps, -1)]
 
 
-def covered_until(start: Ints, end: Ints, moments: Ints) -> Ints:
-    """How much they cover before each moment."""
-    if not len(start):
-        return np.zeros(len(moments), np.int64)
-    start, end = merged(start, end)
-    totals = np.cumsum(end - start)
-    last = np.searchsorted(start, moments, "right") - 1
-    return np.where(last < 0, 0, totals[last] - np.maximum(end[last] - moments, 0))
-
-
 def covered_within(start: Ints, end: Ints, window_start: Ints, window_end: Ints) -> Ints:
-    before, after = np.split(covered_until(start, end, np.concatenate([window_start, window_end])), 2)
+    """How much of each window they cover."""
+    if not len(start):
+        return np.zeros(len(window_start), np.int64)
+    start, end = merged(start, end)
+    totals, moments = np.cumsum(end - start), np.concatenate([window_start, window_end])
+    last = np.searchsorted(start, moments, "right") - 1
+    before, after = np.split(np.where(last < 0, 0, totals[last] - np.maximum(end[last] - moments, 0)), 2)
     return after - before
 
 

@@ -85,9 +85,7 @@ def timed_events(
         else:
             placed[rows] = False
     end += start
-    if unplaced := len(placed) - int(np.count_nonzero(placed)):
-        start, end, lane, signature = start[placed], end[placed], lane[placed], signature[placed]
-        stats = {name: column[placed] for name, column in stats.items()}
+    lost = np.flatnonzero(~placed)
     metadata = {key: plane.metadata(key) for key in {signature.metadata_id for signature in columns.signatures}}
     each = [metadata[signature.metadata_id] for signature in columns.signatures]
-    return TimedEvents(start, end, lane, signature, columns.signatures, each, stats, totals, unplaced)
+    return TimedEvents(start, end, lane, signature, columns.signatures, each, stats, totals, len(lost)).without(lost)

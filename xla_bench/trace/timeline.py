@@ -8,7 +8,7 @@ import numpy as np
 from xla_bench.trace.arrays import Ints, changes, groups
 from xla_bench.trace.host_work import HostWork
 from xla_bench.trace.idle import idle_intervals
-from xla_bench.trace.model import Activity, Role, Trace
+from xla_bench.trace.model import Activity, Device, Role, Trace
 
 _MIN_EVENTS_IN_A_LANE = 8
 
@@ -35,7 +35,7 @@ class Timeline:
 
 def build_timeline(trace: Trace, max_events: int, max_lanes: int = 16) -> Timeline:
     """The busiest streams or threads of the devices. Loops and calls are left out, so that their bodies show."""
-    by_device = [_device_lanes(trace, index) for index in range(len(trace.devices))]
+    by_device = [_device_lanes(trace, device) for device in trace.devices]
     everything = [lane for own in by_device for lane in own]
     busiest = sorted(everything, key=lambda lane: -int((lane.end - lane.start).sum()))[:max_lanes]
     lanes = []
@@ -53,8 +53,7 @@ def build_timeline(trace: Trace, max_events: int, max_lanes: int = 16) -> Timeli
     )
 
 
-def _device_lanes(trace: Trace, index: int) -> list[Lane]:
-    device = trace.devices[index]
+def _device_lanes(trace: Trace, device: Device) -> list[Lane]:
     events = device.events.take(trace.roles[device.events.activity] != Role.CONTROL)
     lanes = []
     for number, (lane, rows) in enumerate(groups(events.lane), 1):

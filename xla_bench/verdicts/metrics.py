@@ -57,11 +57,9 @@ def compare_metric(
     verdict = limits.verdict(*interval)
     reasons = []
     if estimate.assumed:
-        reasons.append(
-            f"Too few processes to show how far they differ, so {ASSUMED_PROCESS_SPREAD:.0%} is assumed."
-            if head.kind != Kind.ANALYZE
-            else f"One trace a side cannot show how far runs differ, so {ASSUMED_PROCESS_SPREAD:.0%} is assumed."
-        )
+        is_trace = head.kind == Kind.ANALYZE
+        why = "One trace a side cannot show how far runs" if is_trace else "Too few processes to show how far they"
+        reasons.append(f"{why} differ, so {ASSUMED_PROCESS_SPREAD:.0%} is assumed.")
     if verdict == Verdict.INCONCLUSIVE:
         reasons.append(_how_to_settle(base, head, name, estimate.assumed, base_module))
     return msgspec.structs.replace(

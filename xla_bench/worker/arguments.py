@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -34,25 +34,21 @@ def generate(
         wholes = (make_value(split.whole, position, uses, mode, seed, replica) for replica in range(needed.replicas))
         return [piece for whole in wholes for piece in split.pieces(whole, needed.partitions)]
 
-    warnings = []
-    for code, what, positions in (
-        ("data_dependent_loop", "a loop's trip count", uses.loop_bounds),
-        ("data_dependent_branch", "which branch of a conditional runs", uses.branch_choices),
-    ):
-        if deciding := [f"{at} ({splits[at].whole})" for at in sorted(positions)]:
-            message = (
-                f"{what} depends on argument {listed(deciding)}, whose value was generated, "
-                "so the time may be far from the real one. Pass real arguments with --inputs."
-            )
-            warnings.append(Notice(code=code, message=message))
-    for reason, positions in unrepresentative(module, uses.indices, is_random="random" in mode).items():
-        if indexing := [f"{at} ({splits[at].whole})" for at in sorted(positions)]:
-            message = (
-                f"argument {listed(indexing)} {reason}, so the time may be far from the real one. "
-                "Pass real arguments with --inputs."
-            )
-            warnings.append(Notice(code="unrepresentative_inputs", message=message))
+    generated = "depends on argument {}, whose value was generated"
+    indexing = unrepresentative(module, uses.indices, is_random="random" in mode)
+    causes = [
+        ("data_dependent_loop", f"a loop's trip count {generated}", uses.loop_bounds),
+        ("data_dependent_branch", f"which branch of a conditional runs {generated}", uses.branch_choices),
+        *(("unrepresentative_inputs", "argument {} " + reason, positions) for reason, positions in indexing.items()),
+    ]
+    warnings = [Notice(code=code, message=f"{unrealistic(cause, at, splits)}.") for code, cause, at in causes if at]
     return (on_devices(position, split) for position, split in enumerate(splits)), warnings
+
+
+def unrealistic(cause: str, positions: Iterable[int], splits: list[Split]) -> str:
+    """A warning's text. The arguments are named where `cause` has {}."""
+    named = listed([f"{at} ({splits[at].whole})" for at in sorted(positions)])
+    return f"{cause.format(named)}, so the time may be far from the real one. Pass real arguments with --inputs"
 
 
 def from_file(

@@ -14,7 +14,6 @@ from .reading import ParsedModule, with_constants
 from .topology import Topology
 
 _PARTITIONING_PASSES = ("sharding-propagation", "shardy-xla", "spmd-partitioning")
-_SINK = "dce_sink"
 
 Compiler = Callable[[bytes, xla.CompileOptions], xla.Executable]
 
@@ -56,7 +55,7 @@ def compile_source(source: ParsedModule, needed: Topology, replay: bool, backend
     warnings = []
     mlir = source.mlir
     if structure.has(*rewriting.FEED_OPCODES):
-        parsed, mlir = xla.hlo_from_text(str(rewriting.without_feeds(with_constants(parsed), _SINK))), None
+        parsed, mlir = xla.hlo_from_text(str(rewriting.without_feeds(with_constants(parsed)))), None
         message = "infeed was given ones and outfeed was discarded: the time leaves out their transfers."
         warnings.append(Notice(code="feeds_replaced", message=message))
     rewritten = mlir is None and not replay and equivalents.needs_equivalents(structure, backend)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import re
 
 from xla_bench.hlo.shapes import Leaf, without_layouts
 from xla_bench.hlo.text import Computation, Instruction, Module
 
-from .rewriting import Builder
+from .rewriting import Builder, rewritten
 
 _RNG_STATE = "rng-get-and-update-state"
 _RNG_STAND_IN = re.compile(r'custom-call\(\), custom_call_target="xla_bench_rng_state_(-?\d+)".*')
@@ -27,14 +26,7 @@ def needs_equivalents(module: Module, backend: str) -> bool:
 
 def with_equivalents(module: Module) -> Module:
     """The same values. XLA chooses the fusions, the copies and the layouts inside anew."""
-    numbers = itertools.count(1 << 21)
-    computations = {}
-    for name, computation in module.computations.items():
-        builder = Builder(numbers)
-        for each in computation.instructions.values():
-            _add_equivalent(builder, each, computation)
-        computations[name] = builder.computation(computation, computation.root_name)
-    return dataclasses.replace(module, computations=computations)
+    return rewritten(module, 1 << 21, _add_equivalent)
 
 
 def has_stand_ins(module: Module) -> bool:

@@ -14,8 +14,8 @@ from xla_bench.hlo.packing import pack
 from xla_bench.hlo.shapes import Leaf, leaves_of
 from xla_bench.hlo.text import read_module
 
-from . import arguments, compiling, npz, xla
-from .failure import Failure, Notice, listed
+from . import arguments, npz, xla
+from .failure import Failure, Notice
 from .indices import find_indices
 from .placement import Split, splits_of
 from .reading import ParsedModule
@@ -38,16 +38,11 @@ class Exchange:
     def random_input_warnings(self, mode: str) -> list[Notice]:
         module, splits = self._source.structure, self._splits("arguments", None)
         warnings = arguments.generate(module, splits, self._needed, mode, 0)[1]
-        if "random" not in mode:
+        indexing = _unbounded_indices(Dataflow(module), mode) if "random" in mode else []
+        if not (unbounded := [at for at in indexing if splits[at].whole.size > 1]):
             return warnings
-        unbounded = [at for at in _unbounded_indices(Dataflow(module), mode) if splits[at].whole.size > 1]
-        if not unbounded:
-            return warnings
-        message = (
-            f"argument {listed([f'{at} ({splits[at].whole})' for at in unbounded])} is used to index, and the "
-            "runner's random values for it are likely to be out of range, so the time may be far from the real one. "
-            "Pass real arguments with --inputs, or use --engine=embedded."
-        )
+        cause = "argument {} is used to index, and the runner's random values for it are likely to be out of range"
+        message = f"{arguments.unrealistic(cause, unbounded, splits)}, or use --engine=embedded."
         others = [each for each in warnings if each["code"] != "unrepresentative_inputs"]
         return [*others, Notice(code="unrepresentative_inputs", message=message)]
 
@@ -82,15 +77,13 @@ class Exchange:
         npz.save(path, wholes())
 
     def _splits(self, which: str, optimized_path: str | None) -> list[Split]:
-        wholes = pieces = getattr(self._source.structure, which)
-        shardings = None
+        structure, shardings = self._source.structure, None
         if optimized_path:
             optimized = xla.hlo_from_proto(Path(optimized_path).read_bytes())
-            pieces = getattr(read_module(xla.print_hlo(optimized)), which)
+            structure = read_module(xla.print_hlo(optimized))
             stated = optimized.spmd_parameters_shardings if which == "arguments" else [optimized.spmd_output_sharding]
             shardings = [leaf for sharding in stated or () if sharding is not None for leaf in _flattened(sharding)]
-        partitioned = compiling.is_partitioned(self._source, self._needed)
-        return splits_of(wholes, pieces, shardings, self._needed, partitioned)
+        return splits_of(which, self._source, structure, shardings, self._needed)
 
 
 def _unbounded_indices(flow: Dataflow, mode: str) -> list[int]:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from xla_bench.hlo.dataflow import Dataflow, Value
-from xla_bench.hlo.integer_ranges import REARRANGING, IntegerRanges
+from xla_bench.hlo.integer_ranges import REARRANGING, IntegerRanges, before_rearranging
 from xla_bench.hlo.shapes import integers_in
 
 from .element_masks import Mask, along, operand_elements
@@ -144,7 +144,8 @@ class _Search:
                 value, positions = site.operand(side), self.ranges.known(site.operand(1 - side))
                 if positions and positions[0] == 0 < positions[1] and value.shape.is_integer:
                     is_class = site.instruction.attributes["direction"] in ("EQ", "NE")
-                    yield value, Wanted(0, positions[1], strict=False) if is_class else _lengths(positions[1] + 1)
+                    lowest = 0 if is_class else 1  # a length counts from one
+                    yield value, Wanted(lowest, lowest + positions[1], strict=False)
 
     def step_back(self, value: Value, want: Wanted) -> list[tuple[Value, Wanted]]:
         """What the operands must be for the value to be as wanted."""
@@ -197,7 +198,8 @@ class _Search:
         if value.opcode == "add" and self.ranges.known(left):
             left, right = right, left
         if offsets := self.ranges.known(right):
-            if _is_listed(right) and offsets[0] != offsets[1]:  # each element has a table of its own, of unknown size
+            # Each element has a table of its own, of unknown size.
+            if before_rearranging(right).opcode == "constant" and offsets[0] != offsets[1]:
                 self.give_up(left, want)
             least, most = offsets if value.opcode == "add" else (-offsets[1], -offsets[0])
             return [(left, want.within(want.low - least, want.high - most))]
@@ -211,10 +213,6 @@ class _Search:
             span = (want.high - want.low) // 2
         span, unordered = min(span, want.high - want.low), dataclasses.replace(want, sorted=False, unique=False)
         return [(major, want.within(want.low, want.high - span)), (minor, unordered.within(0, span))]
-
-
-def _lengths(longest: int) -> Wanted:
-    return Wanted(1, longest, strict=False)
 
 
 def _value_inputs(value: Value) -> list[Value]:
@@ -237,9 +235,3 @@ def _branches(select: Value) -> list[Value]:
 
 def _reduces_with(value: Value) -> str:
     return value.call.module.computations[value.instruction.callee("to_apply")].root.opcode
-
-
-def _is_listed(value: Value) -> bool:
-    while value.opcode in REARRANGING:
-        value = value.operand(0)
-    return value.opcode == "constant"

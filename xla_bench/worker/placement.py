@@ -8,8 +8,11 @@ from typing import Any
 import numpy as np
 
 from xla_bench.hlo.shapes import Leaf
+from xla_bench.hlo.text import Module
 
 from . import xla
+from .compiling import is_partitioned
+from .reading import ParsedModule
 from .topology import Topology
 
 
@@ -52,16 +55,14 @@ class Split:
         return padded
 
 
-def splits_of(
-    wholes: list[Leaf], pieces: list[Leaf], shardings: list[Any] | None, needed: Topology, partitioned: bool
-) -> list[Split]:
+def splits_of(which: str, source: ParsedModule, optimized: Module, shardings: Any, needed: Topology) -> list[Split]:
+    """`which` is arguments or outputs. `optimized` has one device's shapes, and `shardings` an entry for each."""
+    pairs = zip(getattr(source.structure, which), getattr(optimized, which), strict=True)
+    independent = is_partitioned(source, needed)
     splits = []
-    for position, (whole, piece) in enumerate(zip(wholes, pieces, strict=True)):
-        regions = None
-        if whole.dims != piece.dims:
-            assert shardings is not None
-            regions = _regions(shardings[position], piece, needed.partitions)
-        splits.append(Split(whole, piece, regions, independent=partitioned))
+    for position, (whole, piece) in enumerate(pairs):
+        regions = None if whole.dims == piece.dims else _regions(shardings[position], piece, needed.partitions)
+        splits.append(Split(whole, piece, regions, independent))
     return splits
 
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from xla_bench.hlo.shapes import Leaf, leaves_of, tuple_elements
 from xla_bench.hlo.text import Computation, Instruction, Module, computation_of
 
 FEED_OPCODES = ("infeed", "outfeed")
+# A custom call that takes an array and does nothing.
+_SINK = ', custom_call_target="dce_sink", custom_call_has_side_effect=true, api_version=API_VERSION_TYPED_FFI'
 _STUB_KEEPS = ("replica_count", "num_partitions")
 
 
@@ -51,29 +53,37 @@ class Builder:
         return Computation(like.name, {each.name: each for each in self.instructions}, root_name, like.after)
 
 
-def without_feeds(module: Module, sink: str) -> Module:
-    """jaxlib has no host side for infeed and outfeed. `sink` is a custom call that takes an array and does nothing."""
-    numbers = itertools.count()
+def rewritten(module: Module, first_number: int, add: Callable[[Builder, Instruction, Computation], None]) -> Module:
+    """`add` gives the builder what takes the place of each instruction."""
+    numbers = itertools.count(first_number)
     computations = {}
     for name, computation in module.computations.items():
         builder = Builder(numbers)
         for each in computation.instructions.values():
-            if each.opcode == "infeed":
-                data_shape = tuple_elements(each.shape)[0]
-                data = builder.pack(data_shape, iter([builder.filled(leaf) for leaf in leaves_of(data_shape)]))
-                # The barrier keeps XLA from folding the work that follows into a constant.
-                hidden = builder.add(data_shape, "opt-barrier", data)
-                builder.add(each.shape, "tuple", f"{hidden}, {each.inside}", name=each.name)
-            elif each.opcode == "outfeed":
-                data, token = each.operands
-                attributes = f', custom_call_target="{sink}", custom_call_has_side_effect=true'
-                for leaf in builder.unpack(computation.instructions[data].shape, f"%{data}"):
-                    builder.add("()", "custom-call", leaf, f"{attributes}, api_version=API_VERSION_TYPED_FFI")
-                builder.add("token[]", "after-all", f"%{token}", name=each.name)
-            else:
-                builder.instructions.append(each)
+            add(builder, each, computation)
         computations[name] = builder.computation(computation, computation.root_name)
     return dataclasses.replace(module, computations=computations)
+
+
+def without_feeds(module: Module) -> Module:
+    """jaxlib has no host side for infeed and outfeed."""
+    return rewritten(module, 0, _add_without_feed)
+
+
+def _add_without_feed(builder: Builder, op: Instruction, computation: Computation) -> None:
+    if op.opcode == "infeed":
+        data_shape = tuple_elements(op.shape)[0]
+        data = builder.pack(data_shape, iter([builder.filled(leaf) for leaf in leaves_of(data_shape)]))
+        # The barrier keeps XLA from folding the work that follows into a constant.
+        hidden = builder.add(data_shape, "opt-barrier", data)
+        builder.add(op.shape, "tuple", f"{hidden}, {op.inside}", name=op.name)
+    elif op.opcode == "outfeed":
+        data, token = op.operands
+        for leaf in builder.unpack(computation.instructions[data].shape, f"%{data}"):
+            builder.add("()", "custom-call", leaf, _SINK)
+        builder.add("token[]", "after-all", f"%{token}", name=op.name)
+    else:
+        builder.instructions.append(op)
 
 
 def with_flat_signature(module: Module) -> Module:

@@ -223,15 +223,9 @@ class Session:
         return arguments.generate(self._source.structure, splits, self._needed, mode, seed)
 
     def _splits(self, which: str) -> list[Split]:
-        source, executable = self._source.structure, self._compiled.executable
+        executable = self._compiled.executable
         shardings = executable.get_parameter_shardings if which == "arguments" else executable.get_output_shardings
-        return splits_of(
-            getattr(source, which),
-            getattr(self._compiled.structure, which),
-            shardings(),
-            self._needed,
-            compiling.is_partitioned(self._source, self._needed),
-        )
+        return splits_of(which, self._source, self._compiled.structure, shardings(), self._needed)
 
     def _save(self, path: str, which: str, values: Iterator[list[Any]]) -> None:
         pairs = (

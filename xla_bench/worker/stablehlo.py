@@ -49,7 +49,7 @@ def name_main(module: xla.MlirModule, origin: str) -> None:
     by_name = functions(module)
     if "main" in by_name:
         return
-    public = [each for each in by_name.values() if "private" not in str(_get(each.attributes, "sym_visibility"))]
+    public = [op for op in by_name.values() if "private" not in str(_by_name(op.attributes).get("sym_visibility"))]
     if len(public) != 1:
         raise Failure("input", f"{origin} has no function named main.", "Give that name to the function to run.")
     public[0].attributes["sym_name"] = ir.StringAttr.get("main", module.context)
@@ -57,7 +57,7 @@ def name_main(module: xla.MlirModule, origin: str) -> None:
 
 def declared_counts(module: xla.MlirModule) -> list[int]:
     """Of replicas, and of partitions."""
-    counts = (_get(module.operation.attributes, name) for name in ("mhlo.num_replicas", "mhlo.num_partitions"))
+    counts = (_by_name(module.operation.attributes).get(name) for name in ("mhlo.num_replicas", "mhlo.num_partitions"))
     return [1 if count is None else int(ir.IntegerAttr(count).value) for count in counts]
 
 
@@ -108,7 +108,7 @@ def update_signature(function: Any) -> None:
 
 
 def read_note(module: xla.MlirModule, name: str) -> list[str]:
-    note = _get(module.operation.attributes, f"xla_bench.{name}")
+    note = _by_name(module.operation.attributes).get(f"xla_bench.{name}")
     return [] if note is None else ir.StringAttr(note).value.split()
 
 
@@ -119,7 +119,7 @@ def write_note(module: xla.MlirModule, name: str, words: Iterable[object]) -> No
 
 def global_constants(module: xla.MlirModule) -> set[str]:
     """The names of the platform index and the symbolic dimensions, which jax passes to each function."""
-    written = " ".join(str(_get(each.attributes, "arg_attrs")) for each in functions(module).values())
+    written = " ".join(str(_by_name(each.attributes).get("arg_attrs")) for each in functions(module).values())
     return set(re.findall(r'jax\.global_constant = "(\w+)"', written))
 
 
@@ -152,10 +152,6 @@ def functions(module: xla.MlirModule) -> dict[str, Any]:
 
 def main(module: xla.MlirModule) -> Any:
     return functions(module)["main"]
-
-
-def _get(attributes: Any, name: str) -> Any:
-    return attributes[name] if name in attributes else None  # noqa: SIM401 (old releases have no `get`)
 
 
 def _by_name(attributes: Any) -> dict[str, Any]:

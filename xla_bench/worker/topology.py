@@ -44,16 +44,15 @@ def needed_by(module: Module, declared: Topology, more_shardings: list[str]) -> 
                 continue
             named = _participants(collective, computation)
             across_both = collective.opcode.startswith(_ACROSS_REPLICAS_AND_PARTITIONS)
+            has_groups = integers_in(collective.attributes.get("replica_groups", ""))
             if collective.attributes.get("use_global_device_ids") == "true":
                 devices = max(devices, named)
-            elif "channel_id" not in collective.attributes:
+            elif "channel_id" not in collective.attributes or (across_both and has_groups):
                 replicas = max(replicas, named)
-            elif not across_both:
-                partitions = max(partitions, named)
-            elif _has_groups(collective):
-                replicas = max(replicas, named)
-            else:
+            elif across_both:
                 devices = max(devices, named)
+            else:
+                partitions = max(partitions, named)
     return Topology(replicas, max(partitions, -(-devices // replicas)))
 
 
@@ -88,10 +87,6 @@ def _devices_in(sharding: str) -> int:
             *(math.prod(map(int, re.findall(r"=(\d+)", axes))) for axes in _MESH.findall(sharding)),
         ]
     )
-
-
-def _has_groups(collective: Instruction) -> bool:
-    return bool(integers_in(collective.attributes.get("replica_groups", "")))
 
 
 def _participants(collective: Instruction, computation: Computation) -> int:

@@ -22,7 +22,7 @@ class _ForkServer:
     @contextlib.contextmanager
     def worker(self, runtime: Runtime, log: Path, watchdog: Watchdog) -> Iterator[WorkerLink]:
         if self._link and runtime == self._runtime:
-            self._link.hand_over(log, watchdog)
+            self._link.child.hand_over(log, watchdog)
         else:
             self.close()
             self._link, self._runtime = WorkerLink(runtime, log, watchdog, forking=True), runtime

@@ -38,7 +38,6 @@ class WorkerLink:
             self.withheld_flags = environment.pop("XLA_FLAGS")
         self.child = Child(command, environment, log, watchdog, runtime.verbose)
         self._has_launcher = bool(runtime.launcher)
-        self._watchdog = watchdog
         self._is_idle = True
 
     def call(
@@ -55,7 +54,7 @@ class WorkerLink:
 
     def receive(self, reply: type[_Reply], check: Callable[[], None] | None = None) -> _Reply:
         while "progress" in (message := self._next_message(check)):
-            self._watchdog.announce(message["progress"])
+            self.child.watchdog.announce(message["progress"])
         self._is_idle = True
         if failure := message.get("failure"):
             raise JobFailed(failure["kind"], failure["cause"], failure["remedy"] or f"The log is {self.child.log.path}")
@@ -65,16 +64,12 @@ class WorkerLink:
         """Has a fork server replace its worker with a fresh one. Returns False if the worker is busy or dead."""
         if not self._is_idle:
             return False
-        self._watchdog.allow(_FORK_SECONDS)
+        self.child.watchdog.allow(_FORK_SECONDS)
         try:
             self.call("next_worker", NoneType)
         except XlaBenchError:
             return False
         return True
-
-    def hand_over(self, log: Path, watchdog: Watchdog) -> None:
-        self._watchdog = watchdog
-        self.child.hand_over(log, watchdog)
 
     def close(self) -> None:
         with self.child:

@@ -18,7 +18,6 @@ from xla_bench.system.units import format_seconds
 from xla_bench.trace.model import Activity
 
 Row = Mapping[str, Cell]
-OpKey = tuple[Cell, Cell, Cell]
 
 _WORD = re.compile(r"&#?\w+;|[\w-]+(?:\.[\w-]+)*")  # an HTML entity is one word, so that no link splits it
 _OP_COLUMNS = ("op", "kernel", "after", "before")  # by label
@@ -43,6 +42,10 @@ class ListedOp:
     @property
     def vanished(self) -> bool:
         return self.change is not None and self.change.change == "vanished"
+
+    def is_in_module_of(self, row: Row) -> bool:
+        own = (self.op.program or None, self.op.module) if isinstance(self.op, Op) else (None, None)
+        return own == (row.get("program") or None, row.get("module"))
 
 
 class OpIndex:
@@ -93,7 +96,7 @@ class OpIndex:
             changed = self._changed.get((re.sub(r" and \d+ like it$", "", str(row["name"])), row["change"]))
             return [] if changed is None else [changed]
         namesakes = self._by_name.get(row.get("name"), [])
-        return [index for index in namesakes if _key(self.listed[index].op)[:2] == _key(row)[:2]] or (
+        return [index for index in namesakes if self.listed[index].is_in_module_of(row)] or (
             [] if row.get("program") else namesakes
         )
 
@@ -149,14 +152,6 @@ class OpIndex:
             }
             for index, listed in enumerate(self.listed)
         ]
-
-
-def _key(source: Op | OpChange | Row) -> OpKey:
-    if isinstance(source, Op):
-        return source.program or None, source.module, source.name
-    if isinstance(source, OpChange):
-        return None, None, source.name
-    return source.get("program") or None, source.get("module"), source.get("name")
 
 
 def _figures(row: Row, columns: Sequence[Column]) -> list[tuple[str, Cell, str]]:

@@ -1,6 +1,5 @@
 """A comparison's rows, each with the geometry of its interval's bar."""
 
-import dataclasses
 import math
 
 from xla_bench.results.comparison import Comparison
@@ -11,10 +10,8 @@ _MIN_SCALE = math.log(1.05)
 _MAX_SCALE = math.log(4)
 
 
-@dataclasses.dataclass(frozen=True)
-class VerdictRow:
-    comparison: Comparison
-    bar: tuple[float, float, float] | None  # low, ratio and high, in percent of the width; 50 is no change
+# A comparison and its bar: low, ratio and high, in percent of the width; 50 is no change.
+VerdictRow = tuple[Comparison, list[float]]
 
 
 def verdict_rows(comparisons: list[Comparison]) -> tuple[list[VerdictRow], list[VerdictRow]]:
@@ -27,9 +24,8 @@ def verdict_rows(comparisons: list[Comparison]) -> tuple[list[VerdictRow], list[
         return round(50 + 48 * min(max(math.log(ratio) / scale, -1), 1), 1) if ratio > 0 else 2.0
 
     def with_bar(row: Comparison) -> VerdictRow:
-        if row.ratio is None or row.interval is None:
-            return VerdictRow(row, None)
-        return VerdictRow(row, (place(row.interval[0]), place(row.ratio), place(row.interval[1])))
+        ratios = () if row.ratio is None or row.interval is None else (row.interval[0], row.ratio, row.interval[1])
+        return row, [place(ratio) for ratio in ratios]
 
     rest = [] if changed_or_main is comparisons else [row for row in comparisons if not _matters(row)]
     return [with_bar(row) for row in worst_first(changed_or_main)], [with_bar(row) for row in worst_first(rest)]

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from typing import TypeVar
 
 import numpy as np
@@ -15,7 +15,7 @@ from xla_bench.trace import runs
 from xla_bench.trace.arrays import groups
 from xla_bench.trace.executions import executions
 from xla_bench.trace.grouping import OpGroup, Tally, TimedGroup, Timing, op_groups
-from xla_bench.trace.model import PS_PER_SECOND, Activity
+from xla_bench.trace.model import PS_PER_SECOND, Activity, Trace
 from xla_bench.trace.selection import Selection, cut_to
 from xla_bench.trace.self_time import nested_self_times
 
@@ -67,15 +67,6 @@ class Timings:
         note = "Where an op launches several kernels, its count, mean and extremes are of kernels." if several else None
         return table("By op", [*columns("name::op"), *_TIMING, *more], rows, note)
 
-    def by_kernel(self) -> Table:
-        return self._simple("kernel", lambda activity: activity.kernel)
-
-    def by_category(self) -> Table:
-        return self._simple("category", lambda activity: activity.category)
-
-    def by_source(self) -> Table:
-        return self._simple("source line", lambda activity: activity.facts.source or _UNKNOWN)
-
     def by_phase(self) -> Table:
         found = self._by(phase_of)
         rows = [{"name": group.key, **self._cells(group.timing)} for group in found]
@@ -96,8 +87,10 @@ class Timings:
         found = self._by(lambda activity: _outer_scope(activity.facts.scope or "") or _UNKNOWN)
         inclusive: dict[str, float] = collections.defaultdict(float)
         for group in found:
-            for scope in _with_outer_scopes(group.key):
+            scope = group.key
+            while scope:
                 inclusive[scope] += group.timing.self_time
+                scope = _outer_scope(scope)
         own = {group.key: self._cells(group.timing) for group in found}
         rows = [
             {"name": scope, "inclusive_time": time, **own.get(scope, {})}
@@ -111,12 +104,6 @@ class Timings:
         found = Tally([device.events for device in devices], codes).by(lambda index: index)
         rows = [{"name": devices[group.key].name, **self._cells(group.timing)} for group in found]
         return table("By device", [*columns("name::device"), *_TIMING], rows)
-
-    def by_run(self) -> Table:
-        return self._partition_table("run", runs.partition_into_runs(self.selection.full))
-
-    def by_step(self) -> Table:
-        return self._partition_table("step", runs.partition_into_steps(self.selection.full))
 
     def by_host_event(self) -> Table:
         """Self time is within a thread, and the share is of all the host's."""
@@ -144,12 +131,12 @@ class Timings:
     def _by(self, key_of: Callable[[Activity], Key]) -> list[TimedGroup[Key]]:
         return self.tally.by(lambda code: key_of(self.trace.activities[code]) if self.selection.passes[code] else None)
 
-    def _simple(self, noun: str, key_of: Callable[[Activity], str]) -> Table:
+    def by_name(self, noun: str, key_of: Callable[[Activity], str]) -> Table:
         rows = [{"name": group.key, **self._cells(group.timing)} for group in self._by(key_of)]
         return table(f"By {noun}", [*columns(f"name::{noun}"), *_TIMING], rows)
 
-    def _partition_table(self, noun: str, partition: runs.RunPartition) -> Table:
-        chosen = self.selection.filtered
+    def by_partition(self, noun: str, divide: Callable[[Trace], runs.RunPartition]) -> Table:
+        partition, chosen = divide(self.selection.full), self.selection.filtered
         if self.selection.rows is not None:
             partition = runs.restricted_to(partition, chosen, self.selection.rows)
         tally = Tally([device.events for device in chosen.devices], [own + 1 for own in partition.run_of_events])
@@ -168,15 +155,15 @@ class Timings:
 # What --group_by takes, with its table's name.
 GROUPINGS: dict[str, tuple[str, Callable[[Timings], Table]]] = {
     "op": ("ops", Timings.by_op),
-    "kernel": ("kernels", Timings.by_kernel),
-    "category": ("categories", Timings.by_category),
+    "kernel": ("kernels", lambda timings: timings.by_name("kernel", lambda activity: activity.kernel)),
+    "category": ("categories", lambda timings: timings.by_name("category", lambda activity: activity.category)),
     "module": ("modules", Timings.by_module),
     "scope": ("scopes", Timings.by_scope),
-    "source": ("sources", Timings.by_source),
+    "source": ("sources", lambda timings: timings.by_name("source line", lambda own: own.facts.source or _UNKNOWN)),
     "phase": ("phases", Timings.by_phase),
     "device": ("devices", Timings.by_device),
-    "run": ("runs", Timings.by_run),
-    "step": ("steps", Timings.by_step),
+    "run": ("runs", lambda timings: timings.by_partition("run", runs.partition_into_runs)),
+    "step": ("steps", lambda timings: timings.by_partition("step", runs.partition_into_steps)),
     "host": ("host_events", Timings.by_host_event),
 }
 
@@ -189,12 +176,6 @@ def phase_of(activity: Activity) -> str:
 
 def _timing_cells(timing: Timing, all_self_time: float) -> dict[str, Cell]:
     return {**vars(timing), "mean": timing.total_time / timing.count, "share": ratio(timing.self_time, all_self_time)}
-
-
-def _with_outer_scopes(scope: str) -> Iterator[str]:
-    while scope:
-        yield scope
-        scope = _outer_scope(scope)
 
 
 def _outer_scope(scope: str) -> str:
