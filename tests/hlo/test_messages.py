@@ -8,7 +8,7 @@ from xla_bench import InputError
 from xla_bench.hlo.messages import HLO
 from xla_bench.hlo.packing import pack, unpack
 from xla_bench.programs import literals, protos
-from xla_bench.system.protos import read_varint, varint
+from xla_bench.worker.wire import read_varint, varint
 
 
 def test_the_schema_has_every_field_of_the_locked_jaxlib():

@@ -2,13 +2,13 @@
 
 import dataclasses
 import functools
-import io
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from xla_bench.programs.literals import to_npz
 from xla_bench.programs.program import Program
 from xla_bench.system.errors import InputError
 
@@ -131,11 +131,9 @@ def _are_shapes(values: list[Any], name: str) -> bool:
     return any(abstract)
 
 
-def as_npz(values: Sequence[Any], *, same_types: bool = False) -> bytes:
+def as_npz(values: Sequence[Any], *, same_types: bool = False) -> bytes | None:
     """`same_types` promises that the module takes just these types."""
-    archive = io.BytesIO()
-    np.savez(archive, *(_on_host(value, same_types) for value in values))
-    return archive.getvalue()
+    return to_npz([[_on_host(value, same_types) for value in values]])
 
 
 def _on_host(value: Any, same_types: bool) -> np.ndarray:

@@ -130,7 +130,8 @@ def _prune(keep: int, dry_run: bool) -> None:
 
 def _print_builds(format: str, builds: "list[Build] | None" = None) -> None:
     from xla_bench.reports.document import Document, Paragraph
-    from xla_bench.results.model import Cell, Column, Table
+    from xla_bench.results.model import Cell, Table
+    from xla_bench.results.tables import columns
     from xla_bench.toolchain.build_cache import cached_builds
 
     in_use = _build_in_use()
@@ -150,12 +151,9 @@ def _print_builds(format: str, builds: "list[Build] | None" = None) -> None:
         }
         for build in builds or cached_builds()
     ]
-    columns = [
-        Column(key=key, label="size" if key == "bytes" else key.replace("_", " "), unit="B" if key == "bytes" else "")
-        for key in (rows[0] if rows else ["id"])
-        if key != "runner" or format == "csv"
-    ]
+    keys = [key for key in (rows[0] if rows else ["id"]) if key != "runner" or format == "csv"]
+    heads = columns(*("bytes:B:size" if key == "bytes" else key for key in keys))
     note = "To run one: xla-bench run --hlo_runner=ID, or for a plugin --pjrt_plugin=ID"
-    table = Table(title="Cached builds", columns=columns, rows=rows, note=note)
+    table = Table(title="Cached builds", columns=heads, rows=rows, note=note)
     document: Document = [table if rows else Paragraph("The build cache is empty.")]
     print_record({"builds": rows}, format, lambda: document, lambda: {"builds": table})

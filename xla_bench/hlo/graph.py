@@ -5,7 +5,7 @@ import functools
 from typing import Any
 
 from xla_bench.hlo.messages import HLO
-from xla_bench.hlo.stack_frames import Stack, StackFrames, user_source
+from xla_bench.hlo.stack_frames import Stack, StackFrames
 from xla_bench.system.protos import text_of
 
 
@@ -82,9 +82,6 @@ class HloGraph:
 
     def stack(self, node: Any) -> Stack:
         return self._stack_frames.of(node.metadata)
-
-    def source(self, node: Any) -> str | None:
-        return user_source(self.stack(node))
 
     def backend_config(self, node: Any) -> bytes:
         payload = node.backend_config_payload

@@ -3,6 +3,7 @@
 A frame is "path:line function", or "path:line" where the function was not recorded. A stack is innermost first.
 """
 
+import contextlib
 import functools
 import re
 from collections.abc import Sequence
@@ -40,11 +41,9 @@ class StackFrames:
     def _walk(self, key: int) -> Stack:
         frames: dict[int, str] = {}
         # A damaged table can refer to what it lacks, or run in a circle.
-        try:
+        with contextlib.suppress(IndexError):
             while key > 0 and key not in frames:
                 frames[key], key = self._frame(key)
-        except IndexError:
-            pass
         return bounded(list(frames.values()))
 
     def _frame(self, key: int) -> tuple[str, int]:

@@ -8,6 +8,7 @@ from xla_bench.hlo.graph import HloGraph, Place
 from xla_bench.hlo.kernels import Kernel
 from xla_bench.hlo.proto_shapes import arrays, byte_size, shape_text
 from xla_bench.hlo.roofline import Roofline, roofline
+from xla_bench.hlo.stack_frames import user_source
 from xla_bench.results.model import Cell, Table
 from xla_bench.results.tables import columns, table
 from xla_bench.system.protos import text_of
@@ -73,7 +74,7 @@ def buffer_table(graph: HloGraph, kernels: list[Kernel]) -> Table:
             "bytes": size,
             "role": role,
             "shape": shape_text(shape),
-            "source": graph.source(node),
+            "source": user_source(graph.stack(node)),
         }
         for size, node, role, shape in heapq.nlargest(_LARGEST_BUFFERS, leaves, key=lambda leaf: leaf[0])
     ]

@@ -50,7 +50,6 @@ def gathered(own: Measurement, session: Session) -> Measurement:
     reports = [
         msgspec.msgpack.decode(data, type=_Report) for data in session.to_first_rank(msgspec.msgpack.encode(report))
     ]
-    session.leave_ranks()
     if not reports:
         return own
     ranks = [each.measurement for each in reports]

@@ -10,7 +10,8 @@ from google.protobuf.message import DecodeError
 from xla_bench.hlo.messages import HLO
 from xla_bench.programs import literals
 from xla_bench.system.errors import InputError
-from xla_bench.system.protos import read_varint, text_of
+from xla_bench.system.protos import text_of
+from xla_bench.worker.wire import read_varint
 
 # Where two could parse the same bytes, the one that keeps more comes first.
 _MESSAGES = ("HloSnapshot", "HloUnoptimizedSnapshot", "HloProto", "HloModuleProto")
@@ -47,15 +48,8 @@ def from_text(text: str, origin: str) -> Unpacked:
 
 def _binary_readings(data: bytes) -> Iterator[Unpacked | None]:
     for name in _MESSAGES:
-        yield _unpack(_parsed(name, data))
+        yield _unpack(HLO.parse_or_none(name, data))
     yield _unpack_streamed(data)
-
-
-def _parsed(name: str, data: bytes) -> Any:
-    try:
-        return HLO.parse(name, data)
-    except DecodeError:
-        return None
 
 
 def _unpack(message: Any) -> Unpacked | None:
@@ -74,7 +68,7 @@ def _unpack_streamed(data: bytes) -> Unpacked | None:
     """XLA dumps an unoptimized snapshot as a size, the proto without its arguments, and then each argument."""
     size, start = read_varint(data)
     at = start + size
-    snapshot = _parsed("HloUnoptimizedSnapshot", data[start:at])
+    snapshot = HLO.parse_or_none("HloUnoptimizedSnapshot", data[start:at])
     if snapshot is None or not _is_module(snapshot.hlo_module):
         return None
     arguments = []

@@ -101,8 +101,8 @@ def result_tables(result: Result) -> dict[str, Table]:
 def op_table(benchmark: Benchmark, top: int = 0) -> Table:
     span = "for one run" if benchmark.profiled_runs else "in the part that was traced"
     title = f"Ops, {span}{' on one device' if (benchmark.setup.device_count or 1) > 1 else ''}"
-    breakdown = breakdown_of(benchmark, top)
-    return Table(title=title, columns=_OP_COLUMNS, rows=breakdown.rows, note=breakdown.note)
+    rows, note = breakdown_of(benchmark, top)
+    return Table(title=title, columns=_OP_COLUMNS, rows=rows, note=note)
 
 
 def ranking_table(result: Result) -> Table:

@@ -17,12 +17,6 @@ _ROUNDING = 1 + 1e-9
 
 
 @dataclasses.dataclass(frozen=True)
-class Breakdown:
-    rows: list[Row]  # the ops, slowest first, and then what reconciles them with the benchmark's time
-    note: str | None
-
-
-@dataclasses.dataclass(frozen=True)
 class _Corrections:
     """Signed seconds, which bring the ops' sum to the benchmark's time. Zero is no row."""
 
@@ -32,8 +26,11 @@ class _Corrections:
     scale: float = 1.0  # of the ops
 
 
-def breakdown_of(benchmark: Benchmark, top: int = 0) -> Breakdown:
-    """For one run on one device. With `top`, the ops after so many share one row."""
+def breakdown_of(benchmark: Benchmark, top: int = 0) -> tuple[list[Row], str | None]:
+    """The ops of one run on one device, slowest first, then what reconciles them with its time; and a note.
+
+    With `top`, the ops after so many share one row.
+    """
     benchmark = with_median_run(benchmark)
     count, headline = executions(benchmark), benchmark.main_time()
     total = headline.value if headline and has_whole_runs(benchmark) else None
@@ -54,7 +51,7 @@ def breakdown_of(benchmark: Benchmark, top: int = 0) -> Breakdown:
         rows += _correction_rows(corrections, overlap_is_known=benchmark.overlap_time is not None)
         name = next(name for name in MAIN_TIMES if name in benchmark.metrics)
         notes.insert(0, f"The rows add up to the {label_of(name)}, {format_seconds(total)}.")
-    return Breakdown(rows, " ".join(notes) or None)
+    return rows, " ".join(notes) or None
 
 
 def _corrections(benchmark: Benchmark, total: float) -> _Corrections:

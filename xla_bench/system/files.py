@@ -69,11 +69,10 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yields a scratch path that takes the place of `path` only if the block succeeds."""
     scratch = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.partial")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield scratch
-        scratch.replace(path)
-    except OSError as error:
-        raise write_error(path, error) from None
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield scratch
+            scratch.replace(path)
     finally:
         with contextlib.suppress(OSError):
             scratch.unlink()

@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import DecodeError
 
 
 class Schema:
@@ -26,6 +27,12 @@ class Schema:
     def parse(self, name: str, data: bytes) -> Any:
         """Raises protobuf's DecodeError."""
         return self.message_type(name).FromString(data)
+
+    def parse_or_none(self, name: str, data: bytes) -> Any:
+        try:
+            return self.parse(name, data)
+        except DecodeError:
+            return None
 
     @functools.cached_property
     def _pool(self) -> descriptor_pool.DescriptorPool:
@@ -58,13 +65,3 @@ class Schema:
 def text_of(data: bytes) -> str:
     """For text that is declared as bytes, so that one bad character does not cost the whole message."""
     return data.decode(errors="replace")
-
-
-def varint(number: int) -> bytes:
-    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + varint(number >> 7)
-
-
-def read_varint(data: bytes) -> tuple[int, int]:
-    """The number at the start of `data`, and its length."""
-    length = next((at + 1 for at, byte in enumerate(data[:10]) if byte < 0x80), 10)
-    return sum((byte & 0x7F) << 7 * at for at, byte in enumerate(data[:length])), length

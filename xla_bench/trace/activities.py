@@ -5,8 +5,6 @@ import math
 import re
 from collections.abc import Mapping
 
-from google.protobuf.message import DecodeError
-
 from xla_bench.hlo.graph import HloGraph
 from xla_bench.hlo.messages import HLO
 from xla_bench.hlo.op_facts import Describer, OpFacts, facts_from_text
@@ -31,6 +29,7 @@ _KERNEL_CATEGORIES = (
     (re.compile(r"gem[mv]"), "matmul"),
     (re.compile(r"^(cijk_|nvjet_|dot\b)"), "matmul"),
 )
+_BY_ON_HOST: dict[tuple[bool, ...], str] = {(True, False): "device to host", (False, True): "host to device"}
 _DIRECTIONS = (
     (re.compile(r"H2D|HtoD|HostToDevice"), "host to device"),
     (re.compile(r"D2H|DtoH|DeviceToHost"), "device to host"),
@@ -140,9 +139,7 @@ def program_text(program_id: StatValue) -> str:
 
 
 def _describer(message: str, data: bytes) -> Describer | None:
-    try:
-        parsed = HLO.parse(message, data)
-    except DecodeError:
+    if (parsed := HLO.parse_or_none(message, data)) is None:
         return None
     return Describer(HloGraph(parsed.hlo_module if message == "HloProto" else parsed))
 
@@ -200,10 +197,8 @@ def _category_from_name(name: str, is_op: bool) -> str:
 def _direction(name: str, stats: Mapping[str, StatValue], backend: str) -> str:
     if backend == "tpu":
         # A copy-start gives (destination, source, context).
-        on_host = [leaf.on_host for leaf in leaves_of(name)[:2]]
-        return {(True, False): "device to host", (False, True): "host to device"}.get(
-            (on_host[0], on_host[1]) if len(on_host) == 2 else (False, False), "device to device"
-        )
+        on_host = tuple(leaf.on_host for leaf in leaves_of(name)[:2])
+        return _BY_ON_HOST.get(on_host, "device to device")
     if backend == "cpu":
         return "device to device"
     return direction_in(f"{name} {_text(stats, 'memcpy_details')}") or UNKNOWN_DIRECTION

@@ -113,17 +113,12 @@ def _group_sizes(dataflow: Dataflow) -> Iterator[tuple[Value, Wanted]]:
 
 def _opaque_uses(dataflow: Dataflow) -> set[int]:
     """A kernel of the user's own may index with any integers that it is given. Narrow ones are quantized weights."""
-    operands = [each for site in dataflow.sites("custom-call", "ragged-all-to-all") for each in _opaque_inputs(site)]
-    return dataflow.arguments_behind(operands, lambda value: [each for each in value.inputs() if _may_index(each)])
+    opaque = (site for site in dataflow.sites("custom-call", "ragged-all-to-all") if site.origin() == site)
+    return dataflow.arguments_behind([each for site in opaque for each in _possible_indices(site)], _possible_indices)
 
 
-def _opaque_inputs(site: Value) -> list[Value]:
-    is_transparent = site.origin() != site
-    return [] if is_transparent else [each for each in site.inputs() if _may_index(each)]
-
-
-def _may_index(value: Value) -> bool:
-    return value.shape.element in ("s32", "s64")
+def _possible_indices(value: Value) -> list[Value]:
+    return [each for each in value.inputs() if each.shape.element in ("s32", "s64")]
 
 
 class _Search:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import statistics
 import threading
 from collections.abc import Callable
@@ -22,11 +21,8 @@ _MOST_RECORDING_BYTES = 32_000_000
 _DEVICE_TRACER_BYTES = 256_000_000
 _WATCH_SECONDS = 0.005
 
-
-@dataclasses.dataclass(frozen=True)
-class Recording:
-    xspace: bytes
-    times: list[float]  # empty if the profiler was stopped before the first run ended
+# The xspace, and the runs' times. There are none if the profiler was stopped before the first run ended.
+Recording = tuple[bytes, list[float]]
 
 
 def record(
@@ -43,9 +39,9 @@ def record(
         fused = {name for fusion in module.instructions("fusion") for name in fusion.called}
         ops = sum(len(body.instructions) for name, body in module.computations.items() if name not in fused)
         return _whole_runs(runner, agree(max(1, min(most_runs, _MOST_OP_EXECUTIONS // (ops * devices)))), too_slow)
-    first = _watched_run(runner, planned_bytes)
-    runs = agree(min(most_runs, _MOST_TRACE_BYTES // max(len(first.xspace), 1)) if first.times else 1)
-    return _whole_runs(runner, runs, too_slow) if runs > 1 else first
+    xspace, times = _watched_run(runner, planned_bytes)
+    runs = agree(min(most_runs, _MOST_TRACE_BYTES // max(len(xspace), 1)) if times else 1)
+    return _whole_runs(runner, runs, too_slow) if runs > 1 else (xspace, times)
 
 
 def _whole_runs(runner: Runner, count: int, too_slow: float | None) -> Recording:
@@ -56,7 +52,7 @@ def _whole_runs(runner: Runner, count: int, too_slow: float | None) -> Recording
     if too_slow and count > 1 and statistics.median(times) > too_slow and memory.keep_freed_pages():
         profiler.stop()
         return _whole_runs(runner, count, None)
-    return Recording(profiler.stop(), times)
+    return profiler.stop(), times
 
 
 def _watched_run(runner: Runner, planned_bytes: int) -> Recording:
@@ -81,4 +77,4 @@ def _watched_run(runner: Runner, planned_bytes: int) -> Recording:
     finally:
         finished.set()
         watcher.join()
-    return Recording(cut_short[0], []) if cut_short else Recording(profiler.stop(), times)
+    return (cut_short[0], []) if cut_short else (profiler.stop(), times)

@@ -154,12 +154,12 @@ class Session:
         self._meter.arguments_are_placed(self._runner.kept_bytes)
         return warnings
 
-    def run(self, count: int) -> dict[str, Any]:
+    def run(self, count: int) -> tuple[list[float], float]:
         cpu_before = time.process_time()
         times = self._runner.time(count)
-        return {"times": times, "cpu_time": time.process_time() - cpu_before}
+        return times, time.process_time() - cpu_before
 
-    def first_run(self, outputs_path: str | None, check_outputs: bool) -> dict[str, Any]:
+    def first_run(self, outputs_path: str | None, check_outputs: bool) -> tuple[float, int | None, list[Notice]]:
         """Times one run and then looks at its outputs, which spares a slow module a second one."""
         self._group.from_first(None)
         seconds, outputs = self._runner.run_once(contextlib.nullcontext)
@@ -170,7 +170,7 @@ class Session:
         # The profiler's memory is measured from the peak of the runs alone.
         del outputs
         memory.reset_peak()
-        return {"time": seconds, "peak_memory": peak, "warnings": warnings}
+        return seconds, peak, warnings
 
     def dump_inputs(self, path: str) -> None:
         self._save(path, "arguments", self._argument_values()[0])
@@ -183,19 +183,17 @@ class Session:
         optimized = self._compiled.structure
         too_slow = too_slow if self._backend.name == "cpu" and self._group.size == 1 else None
         agree = self._group.from_first
-        recording = profiling.record(self._runner, optimized, devices, most_runs, planned, agree, too_slow)
-        Path(path).write_bytes(recording.xspace)
-        return recording.times
+        xspace, times = profiling.record(self._runner, optimized, devices, most_runs, planned, agree, too_slow)
+        Path(path).write_bytes(xspace)
+        return times
 
     def from_first_rank(self, value: Any) -> Any:
         return self._group.from_first(value)
 
     def to_first_rank(self, path: str) -> None:
-        """Rank 0 gets each rank's file, as PATH.RANK."""
+        """Rank 0 gets each rank's file, as PATH.RANK. The ranks then leave their group."""
         for rank, data in enumerate(self._group.to_first(Path(path).read_bytes())):
             Path(f"{path}.{rank}").write_bytes(data)
-
-    def leave_ranks(self) -> None:
         self._group.leave()
 
     def extract(self, op: str) -> str:

@@ -40,23 +40,12 @@ class _Compiled(msgspec.Struct, frozen=True):
     warnings: list[Notice]
 
 
-class _FirstRun(msgspec.Struct, frozen=True):
-    time: float
-    peak_memory: int | None
-    warnings: list[Notice]
-
-
 class _Started(msgspec.Struct, frozen=True):
     backend: str
     device_kind: str
     versions: dict[str, str]
     fallback_reason: str | None
     warnings: list[Notice]
-
-
-class _Batch(msgspec.Struct, frozen=True):
-    times: list[float]
-    cpu_time: float
 
 
 class EmbeddedSession:
@@ -158,23 +147,22 @@ class EmbeddedSession:
         values_log = self.files.folder / VALUES_LOG
         logs_values = "log_output" in self._runner_flags and not values_log.exists()
         outputs = self.job.dump_outputs or (self._scratch / "outputs.npz" if logs_values else None)
-        first = self.link.call(
+        seconds, peak, warnings = self.link.call(
             "first_run",
-            _FirstRun,
+            tuple[float, int | None, list[Notice]],
             outputs_path=outputs and str(outputs.absolute()),
             check_outputs=not real_argument_source(self.job),
         )
-        self.warnings += first.warnings
+        self.warnings += warnings
         if logs_values and outputs:
             self.dump_inputs(inputs := self._scratch / "inputs.npz")
             log_values(inputs, outputs, values_log, self.job.runtime.verbose)
-        peak = None if first.peak_memory is None else [first.peak_memory]
-        return metrics_of(first_run_time=[first.time], peak_memory=peak)
+        return metrics_of(first_run_time=[seconds], peak_memory=None if peak is None else [peak])
 
     def run(self, count: int) -> list[float]:
-        batch = self.link.call("run", _Batch, count=count)
-        self.cpu_time = (self.cpu_time or 0.0) + batch.cpu_time
-        return batch.times
+        times, cpu_time = self.link.call("run", tuple[list[float], float], count=count)
+        self.cpu_time = (self.cpu_time or 0.0) + cpu_time
+        return times
 
     def profile(self, most_runs: int, too_slow: float) -> ProfiledRuns:
         from xla_bench.trace.run_profile import read_run_profile
@@ -207,15 +195,12 @@ class EmbeddedSession:
         return self.link.call("from_first_rank", int, value=value)
 
     def to_first_rank(self, data: bytes) -> list[bytes]:
-        """Every rank's data on rank 0, and nothing elsewhere."""
+        """Every rank's data on rank 0, and nothing elsewhere. The ranks then leave their group."""
         path, ranks = self._scratch / "sent", self.job.runtime.ranks
         write_whole(path, data)
         self.link.call("to_first_rank", NoneType, path=str(path))
         senders = ranks.num_nodes if ranks and ranks.task_id == 0 else 0
         return [Path(f"{path}.{rank}").read_bytes() for rank in range(senders)]
-
-    def leave_ranks(self) -> None:
-        self.link.call("leave_ranks", NoneType)
 
     def portable_program(self) -> Program:
         """The module in the form that the most jax releases read. An optimized module stays as it is."""

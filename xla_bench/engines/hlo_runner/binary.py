@@ -25,7 +25,6 @@ _flags_by_file: dict[tuple[object, ...], frozenset[str]] = {}
 
 @dataclasses.dataclass(frozen=True)
 class Binary:
-    path: Path
     label: str
     versions: dict[str, str]
     backend: str | None  # what it was built for, if we built it
@@ -53,8 +52,8 @@ def identify(path: Path, option: str = "hlo_runner") -> Binary:
     if build := build_cache.build_of(path):
         build.mark_used()
         versions = {option: build.id, **({"xla": build.commit} if build.commit else {})}
-        return Binary(path, build.label, versions, build.backend)
-    return Binary(path, str(path), {option: _digest(*_stamp(path))} if path.is_file() else {}, None)
+        return Binary(build.label, versions, build.backend)
+    return Binary(str(path), {option: _digest(*_stamp(path))} if path.is_file() else {}, None)
 
 
 def host_gpu_backend() -> str | None:

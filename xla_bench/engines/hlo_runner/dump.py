@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from google.protobuf.message import DecodeError
-
 from xla_bench.engines.protocol import Compilation
 from xla_bench.hlo.messages import HLO
 from xla_bench.hlo.shapes import HOST_MEMORY_SPACE
@@ -15,9 +13,7 @@ def read_dump(folder: Path, module_name: str | None, keep_text_at: Path) -> Comp
     """The autotuner's modules can be there too. They are numbered after the one that it works for."""
     found = []
     for path in sorted(folder.glob("module_*after_optimizations.hlo.pb")):
-        try:
-            proto = HLO.parse("HloProto", path.read_bytes())
-        except DecodeError:
+        if (proto := HLO.parse_or_none("HloProto", path.read_bytes())) is None:
             continue
         found.append((path, proto))
         if text_of(proto.hlo_module.name) == module_name:

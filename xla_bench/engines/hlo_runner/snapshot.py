@@ -10,7 +10,7 @@ import numpy as np
 from xla_bench.hlo.messages import HLO
 from xla_bench.hlo.packing import packed_bytes, unpack
 from xla_bench.hlo.proto_shapes import arrays, type_name
-from xla_bench.system.protos import varint
+from xla_bench.worker.wire import varint
 
 _CHUNK_BYTES = 1 << 24
 # A proto holds 2 GB, and a pred or a negative integer grows up to eightfold in it.

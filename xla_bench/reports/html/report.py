@@ -59,11 +59,11 @@ class Section:
     why: Document
     ops: OpIndex
     profile: ProfileView | None
-    tiles: dict[str, Metric] = dataclasses.field(default_factory=dict)
-    facts: Document = dataclasses.field(default_factory=list)
-    tables: list[Table] = dataclasses.field(default_factory=list)
-    sample_charts: list[dict[str, Any]] = dataclasses.field(default_factory=list)
-    benchmark: Benchmark | None = None
+    tiles: dict[str, Metric]
+    facts: Document
+    tables: list[Table]
+    sample_charts: list[dict[str, Any]]
+    benchmark: Benchmark | None
 
 
 def render_html(subject: Subject, top: int | None = None) -> str:
@@ -154,6 +154,8 @@ def _sections(subject: Subject, outcome: Outcome, top: int | None, budget: Profi
         sentences += [note for note in outcome.notes if note.startswith(f"{id}: ")]
         named = ops.mentioned_in([*sentences, *(finding.message for finding in (head.findings if head else []))])
         explained = [row for row in own_rows if not (error_shown_below and row.verdict == Verdict.FAILED)]
+        benchmark = readable[id] if head else None
+        blocks = benchmark_document(benchmark, top) if benchmark else []
         section = Section(
             id=id,
             anchor=ops.anchor,
@@ -162,24 +164,20 @@ def _sections(subject: Subject, outcome: Outcome, top: int | None, budget: Profi
             why=explanation(explained, _DIFF_LINES),
             ops=ops,
             profile=profile_view(ops, artifacts, named, budget.events // readers, budget.hlo_characters // readers),
+            benchmark=benchmark,
+            tiles=_tiles(benchmark) if benchmark else {},
+            facts=[block for block in blocks if isinstance(block, Facts)],
+            tables=[block for block in blocks if isinstance(block, Table)],
             sample_charts=_sample_charts(head, bases.get(id), points) if head else [],
         )
         if head or section.why:
-            sections.append(_with_figures(section, readable[id], top) if head else section)
+            sections.append(section)
     return sections
 
 
-def _with_figures(section: Section, benchmark: Benchmark, top: int) -> Section:
-    blocks = benchmark_document(benchmark, top)
+def _tiles(benchmark: Benchmark) -> dict[str, Metric]:
     names = [name for name in _TILES if name in benchmark.metrics] or list(benchmark.metrics)
-    labels = {name: name + ", profiled" * is_profiled(benchmark, name) for name in names[:_MAX_TILES]}
-    return dataclasses.replace(
-        section,
-        benchmark=benchmark,
-        tiles={label: benchmark.metrics[name] for name, label in labels.items()},
-        facts=[block for block in blocks if isinstance(block, Facts)],
-        tables=[block for block in blocks if isinstance(block, Table)],
-    )
+    return {name + ", profiled" * is_profiled(benchmark, name): benchmark.metrics[name] for name in names[:_MAX_TILES]}
 
 
 def _sample_charts(head: Benchmark, base: Benchmark | None, points: int) -> list[dict[str, Any]]:

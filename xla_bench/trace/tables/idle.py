@@ -39,15 +39,11 @@ def has_python(idle: IdleTime) -> bool:
 
 
 def untraced_advice(idle: IdleTime) -> str:
-    if has_python(idle):
-        return (
-            "The Python tracer does not see the function that started the profile: move its work into functions,"
-            " or wrap it in jax.profiler.TraceAnnotation."
-        )
-    return (
-        "The Python tracer was off. To name the host's code, set python_tracer_level=1 in jax.profiler.ProfileOptions,"
-        " or wrap it in jax.profiler.TraceAnnotation."
-    )
+    remedy = "The Python tracer does not see the function that started the profile: move its work into functions"
+    if not has_python(idle):
+        setting = "python_tracer_level=1 in jax.profiler.ProfileOptions"
+        remedy = f"The Python tracer was off. To name the host's code, set {setting}"
+    return f"{remedy}, or wrap it in jax.profiler.TraceAnnotation."
 
 
 def recompilation_table(trace: Trace, compilations: Sequence[Compilation]) -> Table:

@@ -51,7 +51,7 @@ class Timings:
             activity = self.trace.activities[group.codes[0]]
             return {
                 "name": activity.name,
-                **self._cells(group.timing),
+                **_cells(group.timing, self.tally),
                 "executions": count if count != group.timing.count else None,
                 "device_clock_time": self._clock_time(group),
                 "category": activity.category,
@@ -69,7 +69,7 @@ class Timings:
 
     def by_phase(self) -> Table:
         found = self._by(phase_of)
-        rows = [{"name": group.key, **self._cells(group.timing)} for group in found]
+        rows = [{"name": group.key, **_cells(group.timing, self.tally)} for group in found]
         rest = [code for group in found if group.key == "rest" for code in group.codes]
         unnamed = sum(self.tally.self_times[code] for code in rest if not self.trace.activities[code].facts.scope)
         note = "The rest is what jax.grad does not cover, such as the optimizer and evaluation."
@@ -79,7 +79,7 @@ class Timings:
 
     def by_module(self) -> Table:
         found = self._by(lambda activity: (activity.module or _UNKNOWN, activity.program))
-        rows = [{"name": group.key[0], "program": group.key[1], **self._cells(group.timing)} for group in found]
+        rows = [{"name": group.key[0], "program": group.key[1], **_cells(group.timing, self.tally)} for group in found]
         return table("By module", [*columns("name::module", "program"), *_TIMING], rows)
 
     def by_scope(self) -> Table:
@@ -91,7 +91,7 @@ class Timings:
             while scope:
                 inclusive[scope] += group.timing.self_time
                 scope = _outer_scope(scope)
-        own = {group.key: self._cells(group.timing) for group in found}
+        own = {group.key: _cells(group.timing, self.tally) for group in found}
         rows = [
             {"name": scope, "inclusive_time": time, **own.get(scope, {})}
             for scope, time in sorted(inclusive.items(), key=lambda entry: (-entry[1], entry[0]))
@@ -102,7 +102,7 @@ class Timings:
         devices = self.selection.filtered.devices
         codes = [np.full(len(device.events), index, np.int32) for index, device in enumerate(devices)]
         found = Tally([device.events for device in devices], codes).by(lambda index: index)
-        rows = [{"name": devices[group.key].name, **self._cells(group.timing)} for group in found]
+        rows = [{"name": devices[group.key].name, **_cells(group.timing, self.tally)} for group in found]
         return table("By device", [*columns("name::device"), *_TIMING], rows)
 
     def by_host_event(self) -> Table:
@@ -119,7 +119,7 @@ class Timings:
             codes.append(np.array([names.setdefault(name, len(names)) for name in threads.names], int)[events.activity])
         tally, pattern = Tally(parts, codes), self.selection.pattern
         found = tally.by([name if not pattern or pattern.search(name) else None for name in names].__getitem__)
-        cells = [{"name": group.key, **_timing_cells(group.timing, tally.self_time)} for group in found]
+        cells = [{"name": group.key, **_cells(group.timing, tally)} for group in found]
         return table("By host event", [*columns("name::event"), *_TIMING], cells)
 
     def _clock_time(self, group: OpGroup) -> float | None:
@@ -132,7 +132,7 @@ class Timings:
         return self.tally.by(lambda code: key_of(self.trace.activities[code]) if self.selection.passes[code] else None)
 
     def by_name(self, noun: str, key_of: Callable[[Activity], str]) -> Table:
-        rows = [{"name": group.key, **self._cells(group.timing)} for group in self._by(key_of)]
+        rows = [{"name": group.key, **_cells(group.timing, self.tally)} for group in self._by(key_of)]
         return table(f"By {noun}", [*columns(f"name::{noun}"), *_TIMING], rows)
 
     def by_partition(self, noun: str, divide: Callable[[Trace], runs.RunPartition]) -> Table:
@@ -140,16 +140,13 @@ class Timings:
         if self.selection.rows is not None:
             partition = runs.restricted_to(partition, chosen, self.selection.rows)
         tally = Tally([device.events for device in chosen.devices], [own + 1 for own in partition.run_of_events])
-        cells = {group.key: self._cells(group.timing) for group in tally.by(lambda code: code - 1)}
+        cells = {group.key: _cells(group.timing, self.tally) for group in tally.by(lambda code: code - 1)}
         rows = [{**dataclasses.asdict(run), **cells.get(index, {})} for index, run in enumerate(partition.runs)]
         if rows and -1 in cells:
             rows.append({"name": f"(in no {noun})", **cells[-1]})
         heads = columns(f"name::{noun}", "start:s", "duration:s:on the host", "span:s", "busy_time:s:busy")
         note = f"Divided {partition.basis}. Span and busy time are averaged over the devices."
         return table(f"By {noun}", [*heads, *_TIMING], rows, note)
-
-    def _cells(self, timing: Timing) -> dict[str, Cell]:
-        return _timing_cells(timing, self.tally.self_time)
 
 
 # What --group_by takes, with its table's name.
@@ -174,8 +171,8 @@ def phase_of(activity: Activity) -> str:
     return "backward" if _BACKWARD.search(scope) else "forward" if _FORWARD.search(scope) else "rest"
 
 
-def _timing_cells(timing: Timing, all_self_time: float) -> dict[str, Cell]:
-    return {**vars(timing), "mean": timing.total_time / timing.count, "share": ratio(timing.self_time, all_self_time)}
+def _cells(timing: Timing, whole: Tally) -> dict[str, Cell]:
+    return {**vars(timing), "mean": timing.total_time / timing.count, "share": ratio(timing.self_time, whole.self_time)}
 
 
 def _outer_scope(scope: str) -> str:
