@@ -14,8 +14,8 @@ FAILURES = {
     "hlo_llama31_70b_bf16_16x8": "te_fused_attn_forward_ffi",
     "hlo_llama3_8b_bf16_activation_offloading_1x8": "te_fused_attn_forward_ffi",
 }
-if IS_OLDEST_JAX:  # its parser lacks an attribute, and its CPU runtime dynamic shapes
-    FAILURES |= {"topk_logits_k10_1x50000_bf16": '"is_stable"', "dynamic_shaped_arguments": "SIGSEGV"}
+if IS_OLDEST_JAX:
+    FAILURES["topk_logits_k10_1x50000_bf16"] = 'unexpected attribute "is_stable"'
 DEVICES = {
     "sharded_2_devices": 2,
     "sharded_computation": 2,
