@@ -14,7 +14,7 @@ from xla_bench.jobs.values import suggestion, words
 from xla_bench.suites.settings import KEYS
 from xla_bench.suites.validation import Place, Validator
 from xla_bench.system.errors import InputError
-from xla_bench.system.redaction import is_secret_name, redact
+from xla_bench.system.redaction import MASK, is_secret_name, redact, redact_words
 
 AXES = tuple(name for name, option in options_in(SUITE_SCOPES).items() if option.changes != Changes.NOTHING)
 # `include` may set these too. They are no part of a job's id.
@@ -121,7 +121,7 @@ def _choices(axis: str, value: object, folder: Path) -> list[Choice]:
     else:
         entries = value if isinstance(value, list) else [value]
         read = [(entry, KEYS[axis].read_in(folder, entry)) for entry in entries]
-        choices = [Choice(_label(axis, entry, found) or "none", found) for entry, found in read]
+        choices = [Choice(redact(_label(axis, entry, found)) or "none", found) for entry, found in read]
     if not choices:
         raise ValueError("it is empty, so the matrix would have no cell.")
     if len({choice.label for choice in choices}) < len(choices):
@@ -131,11 +131,10 @@ def _choices(axis: str, value: object, folder: Path) -> list[Choice]:
 
 def _label(axis: str, entry: object, value: Any) -> str:
     if axis == "environment":
-        return redact(
-            " ".join(name if is_secret_name(name) else f"{name}={text}" for name, text in sorted(value.items()))
-        )
+        return " ".join(name if is_secret_name(name) else f"{name}={text}" for name, text in sorted(value.items()))
     if isinstance(value, tuple) and axis != "imports":
-        return shlex.join(value)
+        # A label becomes part of file names, where a mask would be taken for a value again.
+        return shlex.join(word.replace(f"={MASK}", "") for word in redact_words(value) if word != MASK)
     # A path is labelled as it was written, so that ids are the same in every checkout.
     if axis == "imports" or "/" in str(value):
         return " ".join(words(entry))
