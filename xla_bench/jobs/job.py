@@ -40,6 +40,14 @@ def prefixed(progress: Progress, subject: str) -> Progress:
     return (lambda step: progress(f"{subject}: {step}")) if subject else progress
 
 
+def params_text(params: Mapping[str, Cell]) -> str:
+    return ",".join(f"{key}={value}" for key, value in sorted(params.items()))
+
+
+def benchmark_id(name: str, params: Mapping[str, Cell]) -> str:
+    return f"{name}[{params_text(params)}]" if params else name
+
+
 @dataclasses.dataclass(frozen=True)
 class Ranks:
     """This process's place among those that run one module together."""
@@ -202,8 +210,7 @@ class Job:
 
     @property
     def id(self) -> str:
-        cell = ",".join(f"{key}={value}" for key, value in sorted(self.params.items()))
-        return f"{self.program.name}[{cell}]" if cell else self.program.name
+        return benchmark_id(self.program.name, self.params)
 
     def with_runtime(self, **changes: Any) -> Job:
         return dataclasses.replace(self, runtime=dataclasses.replace(self.runtime, **changes))

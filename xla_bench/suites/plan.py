@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from xla_bench.jobs.job import benchmark_id, params_text
 from xla_bench.jobs.option import Scope
 from xla_bench.jobs.schema import OPTIONS, conflict, options_in, uses_runner
 from xla_bench.jobs.values import suggestion
@@ -70,7 +71,7 @@ def make_plan(suite: Suite, selection: JobSelection, overrides: Layer) -> SuiteP
         raise InputError(f"no job of {suite.path} agrees with {flags}.", "See its jobs with --list.")
     jobs = whole = _filtered(_tagged(offered, selection.tags), selection.filters)
     if selection.cell is not None:
-        jobs = [job for job in whole if selection.cell in (job.cell, cell_text(job.cell_params))]
+        jobs = [job for job in whole if selection.cell in (job.cell, params_text(job.cell_params))]
         if not jobs:
             cells = list(dict.fromkeys(job.cell for job in whole))
             raise InputError(f"{suite.path} has no cell {selection.cell}.", f"Its cells: {format_names(cells)}")
@@ -107,9 +108,9 @@ def jobs_of(case: Case, defaults: Layer, overrides: Layer) -> list[PlannedJob]:
         if "target" in options:
             labels.setdefault("target", Path(options["target"]).stem)
         params = {**labels, **case.params}
-        id = f"{case.name}[{cell_text(params)}]" if params else case.name
+        id = benchmark_id(case.name, params)
         job = PlannedJob(
-            id, case.name, params, labels, unique_stem(cell_text(labels) or "default"), case.source, settings
+            id, case.name, params, labels, unique_stem(params_text(labels) or "default"), case.source, settings
         )
         jobs.setdefault(id, job)  # cells that differ only in options that this job does not use are one job
     return list(jobs.values())
@@ -121,10 +122,6 @@ def shard_of(jobs: Sequence[PlannedJob], index: int, count: int) -> list[Planned
     dealt = sorted(units, key=lambda unit: hashlib.sha256(ascii(unit).encode()).digest())
     mine = set(dealt[index - 1 :: count])
     return [job for job in jobs if job.unit in mine]
-
-
-def cell_text(params: Mapping[str, Value]) -> str:
-    return ",".join(f"{key}={label}" for key, label in sorted(params.items()))
 
 
 def _agrees(cell: Cell, own: Layer, overrides: Layer) -> bool:
