@@ -19,7 +19,7 @@ from xla_bench.programs.loading import programs_in
 from xla_bench.worker import stablehlo, xla
 from xla_bench.worker.failure import Failure
 from xla_bench.worker.portable import portable_form
-from xla_bench.worker.reading import Source, for_backend, read_source
+from xla_bench.worker.reading import ProgramFile, for_backend, read_source
 from xla_bench.worker.topology import Topology
 from xla_bench.worker.warnings import module_warnings
 
@@ -40,7 +40,7 @@ def read(tmp_path, monkeypatch):
     def read(data, backend="cpu", arrays=None, **said):
         (program,) = programs_in(data.encode() if isinstance(data, str) else bytes(data), "m", "m")
         (tmp_path / "m").write_bytes(program.data)
-        source = Source(str(tmp_path / "m"), program.format, "m", **said)
+        source = ProgramFile(str(tmp_path / "m"), program.format, "m", **said)
         if arrays is not None:
             np.savez(tmp_path / "in.npz", *arrays)
             source = dataclasses.replace(source, inputs=str(tmp_path / "in.npz"), inputs_label="in.npz")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from xla_bench.hlo.shapes import Leaf, leaves_of
-from xla_bench.hlo.text import Computation, Instruction, Module
+from xla_bench.hlo.text import Computation, HloText, Instruction
 
 _CALLS = ("call", "fusion", "while", "conditional")
 _TRANSPARENT_TARGETS = ("Sharding", "SPMDFullToShardShape", "SPMDShardToFullShape", "xla.sdy.", "LayoutConstraint")
@@ -18,7 +18,7 @@ _TRANSPARENT_TARGETS = ("Sharding", "SPMDFullToShardShape", "SPMDShardToFullShap
 class Call:
     """One call of a computation."""
 
-    module: Module
+    module: HloText
     body: Computation
     site: Value | None = None  # the instruction that calls it; None for the entry
     _callees: dict[tuple[str, str], Call] = dataclasses.field(default_factory=dict)
@@ -107,7 +107,7 @@ class Value(NamedTuple):
 
 
 class Dataflow:
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: HloText) -> None:
         entry = Call(module, module.entry)
         flat = (value for parameter in module.entry.parameters for value in entry.leaves(parameter.name))
         self.arguments = {value: position for position, value in enumerate(flat)}

@@ -8,7 +8,7 @@ from google.protobuf.message import Message
 
 from xla_bench.hlo.graph import HloGraph, Place, ProtoComputation
 from xla_bench.hlo.proto_shapes import shape_text
-from xla_bench.hlo.text import Module
+from xla_bench.hlo.text import HloText
 from xla_bench.system.protos import text_of
 
 # They are printed in other places of the line, or say nothing of the work.
@@ -22,7 +22,7 @@ _NOT_ATTRIBUTES = {
 class PrintedOps:
     """The ops of a module that XLA printed."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: HloText) -> None:
         self._computations = module.computations
         self._instructions = {instruction.name: instruction for instruction in module.instructions()}
 

@@ -93,7 +93,7 @@ class Computation:
 
 
 @dataclasses.dataclass(frozen=True)
-class Module:
+class HloText:
     name: str
     header: dict[str, str]
     source_tables: str
@@ -157,11 +157,11 @@ class Module:
                     waiting += reversed(found[name].instructions.values())
         return found
 
-    def rooted_at(self, entry: Computation, name: str, header: dict[str, str]) -> Module:
+    def rooted_at(self, entry: Computation, name: str, header: dict[str, str]) -> HloText:
         """A module of `entry` and of whatever it calls."""
         needed = self.callees(list(entry.instructions.values()))
         kept = {each: computation for each, computation in self.computations.items() if each in needed}
-        return Module(name, header, self.source_tables, {**kept, entry.name: entry}, entry.name)
+        return HloText(name, header, self.source_tables, {**kept, entry.name: entry}, entry.name)
 
     def __str__(self) -> str:
         header = "".join(f", {key}={value}" for key, value in self.header.items())
@@ -179,7 +179,7 @@ def without_numbering(name: str) -> str:
     return _NUMBERING.sub("", name)
 
 
-def read_module(printed: str) -> Module:
+def read_module(printed: str) -> HloText:
     lines = printed.split("\n")
     name, _, header = (lines.pop(0) if printed.startswith("HloModule ") else "").partition(",")
     tables: list[str] = []
@@ -192,7 +192,7 @@ def read_module(printed: str) -> Module:
             entry_name = opening.group(2) if opening.group(1) else entry_name
         elif not computations:
             tables.append(line)
-    return Module(name.removeprefix("HloModule "), _attributes(header), "\n".join(tables), computations, entry_name)
+    return HloText(name.removeprefix("HloModule "), _attributes(header), "\n".join(tables), computations, entry_name)
 
 
 def read_instruction(line: str) -> Instruction | None:

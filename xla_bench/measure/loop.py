@@ -20,7 +20,7 @@ from xla_bench.measure.gpu_monitor import GpuMonitor
 from xla_bench.measure.launches import by_launches
 from xla_bench.measure.measurement import Measurement, Report
 from xla_bench.measure.ranks import in_lockstep
-from xla_bench.measure.sampling import Run, Samples, StoppingRule, take_samples, until_precise, until_warm
+from xla_bench.measure.sampling import RunBatch, Samples, StoppingRule, take_samples, until_precise, until_warm
 from xla_bench.measure.warnings import LoadMark, load_warnings, sample_warnings
 from xla_bench.results.model import Metric, Notice
 
@@ -177,7 +177,7 @@ def measuring(
         yield Measured([side.session for side in ordered], [side.known for side in ordered], samples)
 
 
-def _sample(sides: list[_Side], runs: list[Run], costs: list[float], rule: StoppingRule | None) -> Samples:
+def _sample(sides: list[_Side], runs: list[RunBatch], costs: list[float], rule: StoppingRule | None) -> Samples:
     session = sides[0].session
 
     def after_round(samples: Samples) -> None:

@@ -33,13 +33,13 @@ class Samples:
         return [seconds for batch in self.batches[side] for seconds in batch]
 
 
-Run = Callable[[int], list[float]]  # runs so many times, and returns each run's seconds
+RunBatch = Callable[[int], list[float]]  # runs so many times, and returns each run's seconds
 # Yields the size of each side's next batch, reads the samples again, and ends when there are enough.
 StoppingRule = Callable[[Samples], Iterator[Sequence[int]]]
 
 
 def take_samples(
-    runs: Sequence[Run],
+    runs: Sequence[RunBatch],
     rule: StoppingRule,
     costs: Sequence[float],
     order: random.Random | None = None,

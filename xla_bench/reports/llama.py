@@ -6,7 +6,7 @@ from xla_bench.reports.document import Document, Facts, Heading, Paragraph
 from xla_bench.results.model import Benchmark, Cell, Column, Notice, Table
 from xla_bench.results.tables import columns
 from xla_bench.workloads.llama import offline
-from xla_bench.workloads.llama.cases import Case
+from xla_bench.workloads.llama.cases import LlamaCase
 from xla_bench.workloads.llama.footprint import parameter_count
 from xla_bench.workloads.llama.metrics import EFFICIENCY_COLUMNS
 from xla_bench.workloads.llama.parts import PARTS
@@ -25,7 +25,7 @@ _COMPILED = columns(
 )
 
 
-def llama_document(case: Case, benchmarks: Sequence[Benchmark]) -> Document:
+def llama_document(case: LlamaCase, benchmarks: Sequence[Benchmark]) -> Document:
     """For the benchmarks of one model on one setup. `case` is any of theirs."""
     done = [each for each in benchmarks if each.status == "ok"]
     mixes = [each for each in done if "offline" in each.tables]
@@ -83,7 +83,7 @@ def _label(benchmark: Benchmark) -> str:
     return f"{benchmark.name.rpartition('_')[2]} {size}"
 
 
-def _facts(case: Case, benchmarks: Sequence[Benchmark]) -> list[tuple[str, str]]:
+def _facts(case: LlamaCase, benchmarks: Sequence[Benchmark]) -> list[tuple[str, str]]:
     count = parameter_count(case.source.architecture)
     size = f"{count / 1e9:.2f} billion" if count >= 1e9 else f"{count / 1e6:.1f} million"
     stored = "" if case.quantize == "none" else f" in {case.quantize}"

@@ -15,7 +15,7 @@ from xla_bench.trace.activities import (
     program_text,
 )
 from xla_bench.trace.arrays import ABSENT, Ints, groups, sums
-from xla_bench.trace.model import Device, Events, StreamTotals
+from xla_bench.trace.model import DeviceTrace, Events, StreamTotals
 from xla_bench.trace.planes import TimedEvents, timed_events
 from xla_bench.trace.self_time import with_self_times
 from xla_bench.trace.xspace import Line, Plane
@@ -49,7 +49,7 @@ class AcceleratorReader:
     modules: Modules
     host_events: TimedEvents | None
 
-    def read(self, plane: Plane) -> tuple[Device, int]:
+    def read(self, plane: Plane) -> tuple[DeviceTrace, int]:
         """The device, and how many of its events had no possible time."""
         backend, lines = _backend(plane), work_lines(plane)
         executions = timed_events(plane, _named(plane, "XLA Modules"), self.origin_ns, numbers=["run_id"])
@@ -68,7 +68,7 @@ class AcceleratorReader:
             events = _with_run_ids(with_self_times(events, self.catalog.activities, backend), executions)
         background = timed_events(plane, _named(plane, "Async XLA Ops"), self.origin_ns, DEVICE_LABELS)
         steps = timed_events(plane, _named(plane, "Steps"), self.origin_ns)
-        device = Device(
+        device = DeviceTrace(
             name=plane.name.removeprefix("/device:"),
             host=self.host,
             backend=backend,

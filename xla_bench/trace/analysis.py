@@ -10,7 +10,7 @@ import msgspec
 
 from xla_bench.results.model import Benchmark, Metric, Notice, Setup, Table, metrics_of
 from xla_bench.system.errors import InputError
-from xla_bench.trace.compilations import Compilation
+from xla_bench.trace.compilations import CompileSpan
 from xla_bench.trace.device_time import TimeSplit, memcpy_time, split_time
 from xla_bench.trace.discovery import Profile
 from xla_bench.trace.executions import executed_ops
@@ -114,7 +114,7 @@ def _default_groupings(trace: Trace) -> tuple[str, ...]:
     return ("op", "category", "phase") if is_training else ("op", "category")
 
 
-def _compilations(selection: Selection, idle: IdleTime) -> list[Compilation]:
+def _compilations(selection: Selection, idle: IdleTime) -> list[CompileSpan]:
     """Those that reach into the window."""
     low, high = bounds_ps(selection.window)
     return [own for host in idle.hosts for own in host.compilations if own.end > low and own.start < high]

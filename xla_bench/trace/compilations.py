@@ -19,7 +19,7 @@ _PASS_OF_MODULE = re.compile(r".* \(jit_([\w.-]+)\)")
 
 
 @dataclasses.dataclass(frozen=True)
-class Compilation:
+class CompileSpan:
     """For a call of a jitted function, it runs from the call to the launch, so tracing and lowering count."""
 
     host: int
@@ -31,7 +31,7 @@ class Compilation:
     is_repeat: bool  # the function had already been called or compiled in the trace
 
 
-def find_compilations(host: int, calls: HostCalls) -> list[Compilation]:
+def find_compilations(host: int, calls: HostCalls) -> list[CompileSpan]:
     found = []
     phases = calls.of_kind(CallKind.LOWER, CallKind.COMPILE)
     for lane, rows in groups(phases.lane):
@@ -58,7 +58,7 @@ def find_compilations(host: int, calls: HostCalls) -> list[Compilation]:
         first_seen[function] = min(first_seen.get(function, start), start)
         # Functions with no name of their own cannot be told apart.
         is_repeat = first_seen[function] < start and function not in (UNNAMED, "<unknown>")
-        compilations.append(Compilation(host, lane, start, end, function, calls.definition(function), is_repeat))
+        compilations.append(CompileSpan(host, lane, start, end, function, calls.definition(function), is_repeat))
     return compilations
 
 
@@ -90,7 +90,7 @@ class Reasons:
                 runs = self._runs.setdefault((device.host, activity.module or ""), [])
                 runs.append((int(first[code]), activity.program))
 
-    def of(self, compilation: Compilation) -> str:
+    def of(self, compilation: CompileSpan) -> str:
         first_runs: dict[str, int] = {}
         for start, program in sorted(self._runs.get((compilation.host, module_name(compilation.function)), ())):
             first_runs.setdefault(program, start)

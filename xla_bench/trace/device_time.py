@@ -6,7 +6,7 @@ import statistics
 import numpy as np
 
 from xla_bench.trace.intervals import covered_time
-from xla_bench.trace.model import PS_PER_SECOND, Device, Role, Trace
+from xla_bench.trace.model import PS_PER_SECOND, DeviceTrace, Role, Trace
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,7 +21,7 @@ class TimeSplit:
     idle: float
 
 
-def split_time(trace: Trace, device: Device) -> TimeSplit:
+def split_time(trace: Trace, device: DeviceTrace) -> TimeSplit:
     events = device.events
     roles = trace.roles[events.activity]
     busy = covered_time(events.start, events.end)

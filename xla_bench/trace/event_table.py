@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from xla_bench.trace.model import PS_PER_SECOND, Activity, Device, Trace
+from xla_bench.trace.model import PS_PER_SECOND, Activity, DeviceTrace, Trace
 
 _TEXTS: dict[str, Callable[[Activity], str | None]] = {
     "op": lambda activity: activity.op,
@@ -34,7 +34,7 @@ def event_columns(traces: Mapping[str, Trace]) -> dict[str, NDArray[Any]]:
     return columns
 
 
-def _device_columns(device: Device, texts: Mapping[str, NDArray[Any]]) -> dict[str, Any]:
+def _device_columns(device: DeviceTrace, texts: Mapping[str, NDArray[Any]]) -> dict[str, Any]:
     events = device.events
     return {
         "device": device.name,

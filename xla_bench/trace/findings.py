@@ -7,7 +7,7 @@ import numpy as np
 
 from xla_bench.results.model import Notice, Table
 from xla_bench.system.units import format_seconds
-from xla_bench.trace.compilations import Compilation
+from xla_bench.trace.compilations import CompileSpan
 from xla_bench.trace.device_time import TimeSplit
 from xla_bench.trace.grouping import OpGroup
 from xla_bench.trace.host_findings import MIN_SHARE, Finding, about_compilations, about_host_code
@@ -26,7 +26,7 @@ def findings(
     idle: IdleTime,
     splits: Mapping[str, TimeSplit],
     ops: list[OpGroup],
-    compilations: Sequence[Compilation],
+    compilations: Sequence[CompileSpan],
     tables: Mapping[str, Table],
 ) -> list[Notice]:
     span = sum(split.span for split in splits.values())

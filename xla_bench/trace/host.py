@@ -6,7 +6,7 @@ from xla_bench.trace.activities import OP_LABELS, Catalog, Modules
 from xla_bench.trace.arrays import Ints, groups, nesting_order
 from xla_bench.trace.cpu_ends import end_marks, with_real_ends, with_whole_sorts
 from xla_bench.trace.host_calls import CallKind, call_kind
-from xla_bench.trace.model import NO_THREADS, PS_PER_SECOND, Device, Events, Host, Spans, Threads
+from xla_bench.trace.model import NO_THREADS, PS_PER_SECOND, DeviceTrace, Events, Host, Spans, Threads
 from xla_bench.trace.planes import LONGEST_PS, TimedEvents, timed_events
 from xla_bench.trace.self_time import with_self_times
 from xla_bench.trace.xspace import Plane, XSpace
@@ -65,7 +65,7 @@ def cpu_op_rows(timed: TimedEvents) -> Ints:
 
 def read_cpu_devices(
     plane: Plane, timed: TimedEvents, rows: Ints, host: int, catalog: Catalog, modules: Modules
-) -> list[Device]:
+) -> list[DeviceTrace]:
     codes, ordinals = np.zeros(len(timed.signatures), np.int32), np.zeros(len(timed.signatures), np.int64)
     for code in np.flatnonzero(np.bincount(timed.signature[rows])).tolist():
         labels = timed.signatures[code].labels
@@ -82,7 +82,7 @@ def read_cpu_devices(
         ended = with_real_ends(events.take(own), marks.take(own), catalog.activities)
         ended = with_whole_sorts(ended, catalog.activities)
         devices.append(
-            Device(f"CPU:{ordinal}", host, "cpu", {}, lanes, with_self_times(ended, catalog.activities, "cpu"))
+            DeviceTrace(f"CPU:{ordinal}", host, "cpu", {}, lanes, with_self_times(ended, catalog.activities, "cpu"))
         )
     return devices
 

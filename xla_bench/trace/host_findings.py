@@ -9,7 +9,7 @@ import numpy as np
 from xla_bench.results.model import Table
 from xla_bench.system.units import format_seconds
 from xla_bench.trace.arrays import Ints, joined
-from xla_bench.trace.compilations import Compilation
+from xla_bench.trace.compilations import CompileSpan
 from xla_bench.trace.host_calls import CallKind
 from xla_bench.trace.host_work import LIBRARY_CALL, TO_DEVICE, Cause, HostWork
 from xla_bench.trace.idle import IdleTime
@@ -50,9 +50,9 @@ def about_host_code(idle: IdleTime, span: float) -> Iterator[Finding]:
             yield sum(shares.values()), code, text
 
 
-def about_compilations(compilations: Sequence[Compilation], reasons: Table, span: float) -> Iterator[Finding]:
+def about_compilations(compilations: Sequence[CompileSpan], reasons: Table, span: float) -> Iterator[Finding]:
     """`span` is one device's. A recompilation is always reported, and first compilations if they cost enough."""
-    by_function: dict[tuple[int, str], list[Compilation]] = collections.defaultdict(list)
+    by_function: dict[tuple[int, str], list[CompileSpan]] = collections.defaultdict(list)
     for own in compilations:
         by_function[own.host, own.function].append(own)
     ranked = sorted(by_function.values(), key=lambda group: -_seconds(group))
@@ -67,16 +67,16 @@ def about_compilations(compilations: Sequence[Compilation], reasons: Table, span
         yield min(share, 1), "compilation", text
 
 
-def _seconds(compilations: Sequence[Compilation]) -> float:
+def _seconds(compilations: Sequence[CompileSpan]) -> float:
     return sum(own.end - own.start for own in compilations) / PS_PER_SECOND
 
 
-def _compiled(group: Sequence[Compilation]) -> str:
+def _compiled(group: Sequence[CompileSpan]) -> str:
     times = {1: "once", 2: "twice"}.get(len(group), f"{len(group)} times")
     return f"{group[0].function} was compiled {times} during the trace, for {format_seconds(_seconds(group))}."
 
 
-def _and_others(ranked: Sequence[Sequence[Compilation]], verb: str) -> str:
+def _and_others(ranked: Sequence[Sequence[CompileSpan]], verb: str) -> str:
     if not (others := [group for group in ranked if group[0].function != ranked[0][0].function]):
         return ""
     count = len({group[0].function for group in others})

@@ -7,7 +7,7 @@ import functools
 import numpy as np
 
 from xla_bench.trace.arrays import ABSENT, Ints, Mask, groups, joined, sums
-from xla_bench.trace.compilations import Compilation, find_compilations
+from xla_bench.trace.compilations import CompileSpan, find_compilations
 from xla_bench.trace.host_calls import CallKind, module_name
 from xla_bench.trace.host_work import (
     TO_DEVICE,
@@ -21,7 +21,7 @@ from xla_bench.trace.host_work import (
     thread_timeline,
 )
 from xla_bench.trace.intervals import merged, outermost
-from xla_bench.trace.model import NO_EVENTS, Device, Trace
+from xla_bench.trace.model import NO_EVENTS, DeviceTrace, Trace
 from xla_bench.trace.user_code import UserCode
 
 QUEUED = HostWork("between the ops of launched work", Cause.OTHER)
@@ -84,7 +84,7 @@ class IdleTime:
                 times[activity.module or ""] += time
         return times
 
-    def _join(self, device: Device, host: "HostThreads") -> IdleIntervals:
+    def _join(self, device: DeviceTrace, host: "HostThreads") -> IdleIntervals:
         events = device.events
         reach = np.maximum.accumulate(events.end)
         rows = np.flatnonzero(events.start[1:] > reach[:-1])
@@ -101,7 +101,7 @@ class IdleTime:
         starts, ends, label = (joined([part[column] for part in parts]) for column in range(3))
         return self._with_other_devices(device, IdleIntervals(starts, ends, label, self.labels))
 
-    def _with_other_devices(self, device: Device, own: IdleIntervals) -> IdleIntervals:
+    def _with_other_devices(self, device: DeviceTrace, own: IdleIntervals) -> IdleIntervals:
         """A host that fetches or awaits a result is waiting for whichever device still works."""
         if len(peers := [peer.events for peer in self.trace.devices if peer.host == device.host]) == 1:
             return own
@@ -124,7 +124,7 @@ class HostThreads:
 
     def __init__(self, index: int, calls: HostCalls, module_times: dict[str, int], labels: Labels) -> None:
         self.calls, self._labels = calls, labels
-        self.compilations: list[Compilation] = find_compilations(index, calls)
+        self.compilations: list[CompileSpan] = find_compilations(index, calls)
         self.has_python = bool(np.isin(calls.kind_of_name, (CallKind.PYTHON, CallKind.BUILTIN)).any())
         self._timelines: dict[int, WorkTimeline] = {}
         # PJRT's own threads only pass on what a Python thread launched.

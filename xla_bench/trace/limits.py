@@ -5,7 +5,7 @@ import math
 
 from xla_bench.devices.device_specs import DeviceSpec, find_spec, spec_of_hardware
 from xla_bench.hlo.op_facts import OpFacts
-from xla_bench.trace.model import Device, Trace
+from xla_bench.trace.model import DeviceTrace, Trace
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +28,7 @@ def device_limits(trace: Trace, peak_flops: float | None, peak_bandwidth: float 
     return dataclasses.replace(limits, flops=peak_flops or limits.flops, bandwidth=peak_bandwidth or limits.bandwidth)
 
 
-def _limits(device: Device) -> Peaks:
+def _limits(device: DeviceTrace) -> Peaks:
     def number(name: str) -> float:
         value = device.stats.get(name)
         return value if isinstance(value, int | float) and 0 < value < math.inf else 0

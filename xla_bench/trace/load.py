@@ -11,7 +11,7 @@ from xla_bench.results.model import Notice
 from xla_bench.trace import host as host_plane
 from xla_bench.trace.accelerators import AcceleratorReader, is_accelerator, is_derived, work_lines
 from xla_bench.trace.activities import Catalog, Modules
-from xla_bench.trace.model import Device, Host, Role, Trace
+from xla_bench.trace.model import DeviceTrace, Host, Role, Trace
 from xla_bench.trace.xspace import Line, XSpace, open_xspace
 
 # A line's timestamp counts from the profile's start or, in older traces, from 1970.
@@ -45,7 +45,7 @@ class _Loader:
         self.optimized_module = optimized_module
         self.catalog = Catalog()
         self.hosts: list[Host] = []
-        self.devices: list[Device] = []
+        self.devices: list[DeviceTrace] = []
         self.warnings: list[Notice] = []
         self.saw_device_plane = False
         self.epoch_ns: int | None = None

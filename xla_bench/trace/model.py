@@ -99,7 +99,7 @@ class StreamTotals:
 
 
 @dataclasses.dataclass(frozen=True)
-class Device:
+class DeviceTrace:
     name: str
     host: int  # an index into the trace's hosts
     backend: str
@@ -141,7 +141,7 @@ class Host:
 @dataclasses.dataclass(frozen=True)
 class Trace:
     hosts: list[Host]
-    devices: list[Device]  # only those that did work
+    devices: list[DeviceTrace]  # only those that did work
     activities: list[Activity]
     warnings: list[Notice]
 
@@ -153,6 +153,6 @@ class Trace:
     def roles(self) -> Ints:
         return self.column(lambda activity: activity.role, np.int8)
 
-    def map_devices(self, choose: Callable[[Device], Device]) -> Self:
+    def map_devices(self, choose: Callable[[DeviceTrace], DeviceTrace]) -> Self:
         """Applies `choose` to each device, and drops those left with no events."""
         return dataclasses.replace(self, devices=[kept for kept in map(choose, self.devices) if len(kept.events)])

@@ -12,7 +12,7 @@ from xla_bench.trace.device_time import memcpy_time, split_time
 from xla_bench.trace.grouping import OpGroup, Tally, op_groups, op_records
 from xla_bench.trace.load import load_trace
 from xla_bench.trace.model import PS_PER_SECOND, Trace
-from xla_bench.trace.runs import Run, partition_into_runs
+from xla_bench.trace.runs import TracedRun, partition_into_runs
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +35,7 @@ class RunProfile:
     device_count: int  # those that did work
     busy_time: float | None  # overlaps once, averaged over the devices; None if the trace shows no device's work
     memcpy_time: float | None
-    runs: list[Run]
+    runs: list[TracedRun]
     median_run: MedianRun  # a trace with no marked runs is one run
     hidden_by_command_buffers: bool
     truncated: bool

@@ -9,14 +9,14 @@ import numpy as np
 
 from xla_bench.trace.arrays import ABSENT, Ints, changes, factorize, groups, stable_order, sums
 from xla_bench.trace.intervals import non_overlapping_time
-from xla_bench.trace.model import PS_PER_SECOND, Device, Events, Spans, Trace
+from xla_bench.trace.model import PS_PER_SECOND, DeviceTrace, Events, Spans, Trace
 
 # For a device: each event's part (or -1), and for each part a key that is the same on every device, and its name.
 _Parts = tuple[Ints, list[tuple[Hashable, str]]]
 
 
 @dataclasses.dataclass(frozen=True)
-class Run:
+class TracedRun:
     """One execution or step. Its times are averaged over the devices that took part."""
 
     name: str
@@ -29,7 +29,7 @@ class Run:
 @dataclasses.dataclass(frozen=True)
 class RunPartition:
     basis: str
-    runs: list[Run]  # in order of time
+    runs: list[TracedRun]  # in order of time
     run_of_events: list[Ints]  # for each device; -1 for an event in no run
 
 
@@ -57,7 +57,7 @@ def restricted_to(partition: RunPartition, trace: Trace, rows: list[Ints]) -> Ru
     return _combine(trace, partition.basis, parts)
 
 
-def _in_marked_runs(trace: Trace, device: Device, marks: Spans | None) -> _Parts:
+def _in_marked_runs(trace: Trace, device: DeviceTrace, marks: Spans | None) -> _Parts:
     events = device.events
     if marks is None:
         return np.full(len(events), -1), []
@@ -72,7 +72,7 @@ def _in_marked_runs(trace: Trace, device: Device, marks: Spans | None) -> _Parts
     return np.where(inside | usually_inside[programs], nearest, -1), keys
 
 
-def _in_steps(device: Device, host_steps: Spans | None) -> _Parts:
+def _in_steps(device: DeviceTrace, host_steps: Spans | None) -> _Parts:
     events, steps = device.events, device.steps or host_steps
     if steps is None:
         return np.full(len(events), -1), []
@@ -86,7 +86,7 @@ def _in_steps(device: Device, host_steps: Spans | None) -> _Parts:
     return np.where(moments <= steps.end[latest], latest, -1), keys
 
 
-def _in_executions(trace: Trace, device: Device) -> _Parts:
+def _in_executions(trace: Trace, device: DeviceTrace) -> _Parts:
     events = device.events
     part = np.full(len(events), -1)
     keys: list[tuple[Hashable, str]] = []
@@ -138,13 +138,13 @@ def _combine(trace: Trace, basis: str, parts: list[_Parts], marks: Spans | None 
         for index, *times in _part_times(device.events, part):
             key, names[key] = keys[index]
             figures.setdefault(key, []).append((times[0], times[1], times[2]))
-    runs: dict[Hashable, Run] = {}
+    runs: dict[Hashable, TracedRun] = {}
     for key, shares in figures.items():
         starts, busy, spans = zip(*shares, strict=True)
         scale = len(shares) * PS_PER_SECOND
-        runs[key] = Run(names[key], min(starts) / PS_PER_SECOND, sum(busy) / scale, sum(spans) / scale, None)
+        runs[key] = TracedRun(names[key], min(starts) / PS_PER_SECOND, sum(busy) / scale, sum(spans) / scale, None)
     for index, (start, end) in enumerate(zip(marks.start.tolist(), marks.end.tolist(), strict=True) if marks else ()):
-        run = runs.get(index, Run(f"run {index + 1}", 0, None, None, None))
+        run = runs.get(index, TracedRun(f"run {index + 1}", 0, None, None, None))
         runs[index] = dataclasses.replace(run, start=start / PS_PER_SECOND, duration=(end - start) / PS_PER_SECOND)
     rank = {key: index for index, key in enumerate(sorted(runs, key=lambda key: runs[key].start))}
     ranks = [np.array([*(rank.get(key, -1) for key, _ in keys), -1], np.int32)[part] for part, keys in parts]

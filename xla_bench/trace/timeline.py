@@ -8,7 +8,7 @@ import numpy as np
 from xla_bench.trace.arrays import Ints, changes, groups
 from xla_bench.trace.host_work import HostWork
 from xla_bench.trace.idle import idle_intervals
-from xla_bench.trace.model import Activity, Device, Role, Trace
+from xla_bench.trace.model import Activity, DeviceTrace, Role, Trace
 
 _MIN_EVENTS_IN_A_LANE = 8
 
@@ -53,7 +53,7 @@ def build_timeline(trace: Trace, max_events: int, max_lanes: int = 16) -> Timeli
     )
 
 
-def _device_lanes(trace: Trace, device: Device) -> list[Lane]:
+def _device_lanes(trace: Trace, device: DeviceTrace) -> list[Lane]:
     events = device.events.take(trace.roles[device.events.activity] != Role.CONTROL)
     lanes = []
     for number, (lane, rows) in enumerate(groups(events.lane), 1):

@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 
 from xla_bench.hlo.opcodes import CONTROL_FLOW, NO_WORK
-from xla_bench.hlo.text import Instruction, Module, read_module
+from xla_bench.hlo.text import HloText, Instruction, read_module
 from xla_bench.results.comparison import Comparison, OpChange
 from xla_bench.results.enums import Verdict
 from xla_bench.results.folder import artifact_path
@@ -60,7 +60,7 @@ def contents_of(hlo_text: str, names: set[str]) -> dict[str, list[str]]:
     return {each.name: _contents(module, each) for each in module.instructions(*_ENCLOSING) if each.name in names}
 
 
-def _contents(module: Module, caller: Instruction) -> list[str]:
+def _contents(module: HloText, caller: Instruction) -> list[str]:
     bodies = module.callees([caller], lambda each: each.opcode in _ENCLOSING).values()
     inside = [each for body in bodies for each in body.instructions.values() if each.opcode not in _NOT_LISTED]
     inside.sort(key=lambda each: -sum(leaf.size for leaf in each.leaves))

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from xla_bench.hlo.shapes import without_comments
-from xla_bench.hlo.text import CALLING, Computation, Instruction, Module, read_module, without_numbering
+from xla_bench.hlo.text import CALLING, Computation, HloText, Instruction, read_module, without_numbering
 
 MAX_DIFF_LINES = 400
 # Matching lines costs the square of their number. Above this, the lines that differ are listed without their places.
@@ -29,7 +29,7 @@ def diff_hlo(base_text: str, head_text: str) -> str:
     return ""
 
 
-def _canonical(module: Module, numbered: bool) -> list[tuple[str, _Lines]]:
+def _canonical(module: HloText, numbered: bool) -> list[tuple[str, _Lines]]:
     """Each computation's title and lines, callers first."""
     entry = {name: each for name, each in module.computations.items() if name == module.entry_name}
     called = module.callees([each for body in entry.values() for each in body.instructions.values()])

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from xla_bench.hlo.text import Module
+from xla_bench.hlo.text import HloText
 
 from .failure import Failure, Notice, listed
 from .index_values import unrepresentative
@@ -18,7 +18,7 @@ from .values import host_shape, make_value
 
 
 def generate(
-    module: Module, splits: list[Split], needed: Topology, mode: str, seed: int
+    module: HloText, splits: list[Split], needed: Topology, mode: str, seed: int
 ) -> tuple[Iterator[list[np.ndarray]], list[Notice]]:
     uses = find_uses(module)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from xla_bench.hlo.text import Module
+from xla_bench.hlo.text import HloText
 
 from . import xla
 from .failure import Failure, listed
@@ -30,7 +30,7 @@ _MISSING_TARGET = re.compile(
 )
 
 
-def unsupported_features(module: Module, origin: str, backend: str) -> list[Failure]:
+def unsupported_features(module: HloText, origin: str, backend: str) -> list[Failure]:
     calls = list(module.instructions("custom-call"))
     if foreign := _foreign_backend(module, backend):
         lowered = sorted({call.target for call in calls if _ADDED_BY_JAX.match(call.target)})
@@ -101,7 +101,7 @@ def combined(failures: list[Failure]) -> Failure:
     return Failure(failures[0].kind, "\n".join(causes), last.remedy)
 
 
-def _foreign_backend(module: Module, backend: str) -> str | None:
+def _foreign_backend(module: HloText, backend: str) -> str | None:
     seen: set[str] = set()
     for each in module.instructions():
         if "backend_config=" in each.after or each.opcode == "custom-call":

@@ -6,7 +6,7 @@ import dataclasses
 import time
 from collections.abc import Callable, Sequence
 
-from xla_bench.hlo.text import Module, read_module
+from xla_bench.hlo.text import HloText, read_module
 
 from . import checks, equivalents, rewriting, stablehlo, topology, xla
 from .failure import Failure, Notice, xla_reason
@@ -23,12 +23,12 @@ class Compiled:
     executable: xla.Executable
     seconds: float
     parsed: xla.HloModule
-    structure: Module  # after optimization, with one device's shapes
+    structure: HloText  # after optimization, with one device's shapes
     donations: dict[int, int | None]  # the arguments that a run may overwrite
     warnings: list[Notice]
 
 
-def is_optimized(module: Module) -> bool:
+def is_optimized(module: HloText) -> bool:
     """Whether to leave the module as it is.
 
     Optimizing would lose a custom fusion's backend config. But XLA inserts the copies that loops and donation rely on
@@ -92,7 +92,7 @@ def compile_source(source: ParsedModule, needed: Topology, replay: bool, backend
     return Compiled(executable, seconds, optimized, compiled, donations, warnings)
 
 
-def _has_custom_fusions(module: Module) -> bool:
+def _has_custom_fusions(module: HloText) -> bool:
     return any(fusion.attributes.get("kind") == "kCustom" for fusion in module.instructions("fusion"))
 
 
@@ -141,7 +141,7 @@ def _booleans(text: str | None, count: int) -> list[bool]:
 
 
 def _replay(
-    module: Module, origin: str, needed: Topology, backend: str, compiler: Compiler
+    module: HloText, origin: str, needed: Topology, backend: str, compiler: Compiler
 ) -> tuple[xla.Executable, float]:
     """Compiles a stub of the same signature, and has the compiler swap the module in once it is done optimizing."""
     if not xla.can_replace_modules():

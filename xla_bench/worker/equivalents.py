@@ -6,7 +6,7 @@ import dataclasses
 import re
 
 from xla_bench.hlo.shapes import Leaf, without_layouts
-from xla_bench.hlo.text import Computation, Instruction, Module
+from xla_bench.hlo.text import Computation, HloText, Instruction
 
 from .rewriting import Builder, rewritten
 
@@ -18,18 +18,18 @@ _FAIL_EVERYWHERE = ("bitcast", "copy-start")
 _HLO_ONLY = (*_FAIL_EVERYWHERE, *_PASS_ON, "fusion", "stochastic-convert", _RNG_STATE)
 
 
-def needs_equivalents(module: Module, backend: str) -> bool:
+def needs_equivalents(module: HloText, backend: str) -> bool:
     if backend != "cpu":
         return module.has(*_HLO_ONLY)
     return module.has(*_FAIL_EVERYWHERE) or any(each.shape.startswith("(") for each in module.instructions("fusion"))
 
 
-def with_equivalents(module: Module) -> Module:
+def with_equivalents(module: HloText) -> HloText:
     """The same values. XLA chooses the fusions, the copies and the layouts inside anew."""
     return rewritten(module, 1 << 21, _add_equivalent)
 
 
-def has_stand_ins(module: Module) -> bool:
+def has_stand_ins(module: HloText) -> bool:
     """Whether `without_stand_ins` must be applied to the optimized form of `with_equivalents(module)`."""
     return module.has(_RNG_STATE)
 

@@ -6,12 +6,12 @@ import dataclasses
 import difflib
 
 from xla_bench.hlo.opcodes import ASYNC_SUFFIXES, COLLECTIVES_AND_STARTS, NO_WORK
-from xla_bench.hlo.text import Computation, Instruction, Module, computation_of
+from xla_bench.hlo.text import Computation, HloText, Instruction, computation_of
 
 from .failure import Failure
 
 
-def extract(module: Module, op: str) -> Module:
+def extract(module: HloText, op: str) -> HloText:
     """`module` is optimized, and so is what comes out: it replays with the same fusion, layouts and backend config."""
     computation, instruction = _find(module, op)
     kept: dict[str, Instruction] = {}
@@ -47,7 +47,7 @@ def extract(module: Module, op: str) -> Module:
     return extracted
 
 
-def _find(module: Module, op: str) -> tuple[Computation, Instruction]:
+def _find(module: HloText, op: str) -> tuple[Computation, Instruction]:
     fusion_of = {callee: each.name for each in module.instructions("fusion") for callee in each.called}
     name = op.lstrip("%")
     for computation in module.computations.values():
@@ -77,11 +77,11 @@ def _constant_behind(operand: Instruction, computation: Computation) -> Instruct
     return operand if operand.opcode == "constant" else None
 
 
-def _writes_in_place(instruction: Instruction, module: Module) -> bool:
+def _writes_in_place(instruction: Instruction, module: HloText) -> bool:
     return instruction.opcode == "call" or bool(_in_place(instruction, module))
 
 
-def _in_place(instruction: Instruction, module: Module) -> dict[int, tuple[int, int]]:
+def _in_place(instruction: Instruction, module: HloText) -> dict[int, tuple[int, int]]:
     """For each leaf of the result that XLA writes over an operand: that operand's position, and the leaf within it."""
     if instruction.opcode == "while":
         return {leaf: (0, leaf) for leaf in range(len(instruction.leaves))}
@@ -99,7 +99,7 @@ def _in_place(instruction: Instruction, module: Module) -> dict[int, tuple[int, 
 
 
 def _origin(
-    computation: Computation, value: Instruction, leaf: int, module: Module
+    computation: Computation, value: Instruction, leaf: int, module: HloText
 ) -> tuple[Instruction | None, int, bool]:
     """The parameter and leaf whose buffer holds a leaf of `value`, if any, and whether it was written on the way."""
     overwritten = False
@@ -119,7 +119,7 @@ def _origin(
     return value, leaf, overwritten
 
 
-def _aliases(instruction: Instruction, entry: Computation, module: Module) -> list[str]:
+def _aliases(instruction: Instruction, entry: Computation, module: HloText) -> list[str]:
     """An op that updates in place must be given its operand, or it would change the argument between runs."""
     aliases = []
     for position, leaf in enumerate(instruction.leaves):

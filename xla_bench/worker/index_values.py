@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from xla_bench.hlo.shapes import Leaf
-from xla_bench.hlo.text import Module
+from xla_bench.hlo.text import HloText
 
 from .indices import Indices, Wanted
 
@@ -33,7 +33,7 @@ def draw_indices(generator: np.random.Generator, leaf: Leaf, wanted: list[Wanted
     return np.asarray(np.sort(values, axis=None).reshape(leaf.dims) if any(w.sorted for w in wanted) else values)
 
 
-def unrepresentative(module: Module, indices: Indices, is_random: bool) -> dict[str, set[int]]:
+def unrepresentative(module: HloText, indices: Indices, is_random: bool) -> dict[str, set[int]]:
     """The arguments whose random values may change the time, by the reason why."""
     # Where a single index points makes no difference to the time.
     arrays = {position: leaf for position, leaf in enumerate(module.arguments) if leaf.size > 1}

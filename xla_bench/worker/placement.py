@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from xla_bench.hlo.shapes import Leaf
-from xla_bench.hlo.text import Module
+from xla_bench.hlo.text import HloText
 
 from . import xla
 from .compiling import is_partitioned
@@ -55,7 +55,7 @@ class Split:
         return padded
 
 
-def splits_of(which: str, source: ParsedModule, optimized: Module, shardings: Any, needed: Topology) -> list[Split]:
+def splits_of(which: str, source: ParsedModule, optimized: HloText, shardings: Any, needed: Topology) -> list[Split]:
     """`which` is arguments or outputs. `optimized` has one device's shapes, and `shardings` an entry for each."""
     pairs = zip(getattr(source.structure, which), getattr(optimized, which), strict=True)
     independent = is_partitioned(source, needed)

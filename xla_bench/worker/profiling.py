@@ -6,7 +6,7 @@ import statistics
 import threading
 from collections.abc import Callable
 
-from xla_bench.hlo.text import Module
+from xla_bench.hlo.text import HloText
 
 from . import memory, xla
 from .executing import Runner
@@ -27,7 +27,7 @@ Recording = tuple[bytes, list[float]]
 
 def record(
     runner: Runner,
-    module: Module,
+    module: HloText,
     devices: int,
     most_runs: int,
     planned_bytes: int,

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from xla_bench.hlo.text import Module, read_module
+from xla_bench.hlo.text import HloText, read_module
 
 from . import platforms, stablehlo, symbolic, xla
 from .exported import read_exported
@@ -23,7 +23,7 @@ _CONTEXT_COLUMNS = 80
 
 
 @dataclasses.dataclass(frozen=True)
-class Source:
+class ProgramFile:
     """A program's file, and what the user said of the things that it leaves open."""
 
     path: str
@@ -40,7 +40,7 @@ class Source:
 class ParsedModule:
     origin: str
     parsed: xla.HloModule
-    structure: Module
+    structure: HloText
     mlir: xla.MlirModule | None = None  # if it came as StableHLO, which is then what we compile
     general: xla.MlirModule | None = None  # the same, before its platform and its shapes were fixed
     is_as_written: bool = True  # whether XLA would make the same of the file itself
@@ -49,7 +49,7 @@ class ParsedModule:
     warnings: tuple[Notice, ...] = ()
 
 
-def read_source(source: Source) -> ParsedModule:
+def read_source(source: ProgramFile) -> ParsedModule:
     """An export for several platforms comes as its first. That has the signature of all; `for_backend` picks one."""
     data = Path(source.path).read_bytes()
     text = data.decode() if source.format in ("hlo", "stablehlo") else ""
@@ -70,7 +70,7 @@ def read_source(source: Source) -> ParsedModule:
     )
 
 
-def for_backend(module: ParsedModule, source: Source, backend: str) -> tuple[ParsedModule, list[Notice]]:
+def for_backend(module: ParsedModule, source: ProgramFile, backend: str) -> tuple[ParsedModule, list[Notice]]:
     if module.general is None:
         return module, []
     listed = source.platforms or stablehlo.read_note(module.general, "platforms")
@@ -81,7 +81,7 @@ def for_backend(module: ParsedModule, source: Source, backend: str) -> tuple[Par
     return module, warnings
 
 
-def _read_stablehlo(content: str | bytes, source: Source) -> ParsedModule:
+def _read_stablehlo(content: str | bytes, source: ProgramFile) -> ParsedModule:
     exported = read_exported(content) if isinstance(content, bytes) and source.format == "jax_export" else None
     general = xla.parse_mlir(exported.module if exported else content)
     if exported:
@@ -96,7 +96,7 @@ def _read_stablehlo(content: str | bytes, source: Source) -> ParsedModule:
     return dataclasses.replace(module, is_as_written=is_as_written, elided_constants=tuple(elided))
 
 
-def _specialized(general: xla.MlirModule, platform_index: int, source: Source) -> ParsedModule:
+def _specialized(general: xla.MlirModule, platform_index: int, source: ProgramFile) -> ParsedModule:
     mlir, specifications = general, {}
     kept = tuple(word == "True" for word in stablehlo.read_note(general, "kept_arguments"))
     constants = stablehlo.global_constants(general)
@@ -112,14 +112,16 @@ def _specialized(general: xla.MlirModule, platform_index: int, source: Source) -
     return ParsedModule(source.origin, parsed, structure, mlir, general, kept_arguments=kept, warnings=warnings)
 
 
-def _shapes_of_inputs(mlir: xla.MlirModule, source: Source, kept: Sequence[bool]) -> Callable[[int], tuple[int, ...]]:
+def _shapes_of_inputs(
+    mlir: xla.MlirModule, source: ProgramFile, kept: Sequence[bool]
+) -> Callable[[int], tuple[int, ...]]:
     arguments = stablehlo.body_of(stablehlo.main(mlir)).arguments
     arrays = [at for at, argument in enumerate(arguments) if "token" not in str(argument.type)]
     inputs = Inputs(str(source.inputs), source.inputs_label, len(arrays), kept)
     return lambda position: inputs.as_saved(arrays.index(position)).shape
 
 
-def with_constants(module: xla.HloModule) -> Module:
+def with_constants(module: xla.HloModule) -> HloText:
     """The structure to rewrite from: unlike the one to inspect, it keeps every constant's value."""
     return read_module(xla.print_hlo(module, large_constants=True))
 

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Iterator
 
 from xla_bench.hlo.shapes import Leaf, leaves_of, tuple_elements
-from xla_bench.hlo.text import Computation, Instruction, Module, computation_of
+from xla_bench.hlo.text import Computation, HloText, Instruction, computation_of
 
 FEED_OPCODES = ("infeed", "outfeed")
 # A custom call that takes an array and does nothing.
@@ -53,7 +53,7 @@ class Builder:
         return Computation(like.name, {each.name: each for each in self.instructions}, root_name, like.after)
 
 
-def rewritten(module: Module, first_number: int, add: Callable[[Builder, Instruction, Computation], None]) -> Module:
+def rewritten(module: HloText, first_number: int, add: Callable[[Builder, Instruction, Computation], None]) -> HloText:
     """`add` gives the builder what takes the place of each instruction."""
     numbers = itertools.count(first_number)
     computations = {}
@@ -65,7 +65,7 @@ def rewritten(module: Module, first_number: int, add: Callable[[Builder, Instruc
     return dataclasses.replace(module, computations=computations)
 
 
-def without_feeds(module: Module) -> Module:
+def without_feeds(module: HloText) -> HloText:
     """jaxlib has no host side for infeed and outfeed."""
     return rewritten(module, 0, _add_without_feed)
 
@@ -86,7 +86,7 @@ def _add_without_feed(builder: Builder, op: Instruction, computation: Computatio
         builder.instructions.append(op)
 
 
-def with_flat_signature(module: Module) -> Module:
+def with_flat_signature(module: HloText) -> HloText:
     """jaxlib passes no tuples in, and takes one array or one flat tuple out."""
     builder = Builder(itertools.count(1 << 20))
     entry = module.entry
@@ -110,7 +110,7 @@ def with_flat_signature(module: Module) -> Module:
     return dataclasses.replace(module, header={**kept, **_flat_header(module)}, computations=computations)
 
 
-def stub_for(module: Module) -> Module:
+def stub_for(module: HloText) -> HloText:
     """A module with the same flat signature and next to no work."""
     builder = Builder(itertools.count())
     for number, leaf in enumerate(module.arguments):
@@ -118,7 +118,7 @@ def stub_for(module: Module) -> Module:
     root = _return(builder, module.outputs, [builder.filled(leaf) for leaf in module.outputs])
     entry = builder.computation(Computation("xla_bench_stub", {}, ""), root)
     header = {key: module.header[key] for key in _STUB_KEEPS if key in module.header}
-    return Module(module.name, {**header, **_flat_header(module)}, "", {entry.name: entry}, entry.name)
+    return HloText(module.name, {**header, **_flat_header(module)}, "", {entry.name: entry}, entry.name)
 
 
 def _return(builder: Builder, leaves: tuple[Leaf, ...] | list[Leaf], values: list[str]) -> str:
@@ -130,7 +130,7 @@ def _flat_shape(leaves: tuple[Leaf, ...] | list[Leaf]) -> str:
     return leaves[0].text if len(leaves) == 1 else f"({', '.join(leaf.text for leaf in leaves)})"
 
 
-def _flat_header(module: Module) -> dict[str, str]:
+def _flat_header(module: HloText) -> dict[str, str]:
     arguments = ", ".join(leaf.text for leaf in module.arguments)
     header = {"entry_computation_layout": f"{{({arguments})->{_flat_shape(module.outputs)}}}"}
     aliases = [
@@ -145,7 +145,7 @@ def _flat_header(module: Module) -> dict[str, str]:
     return header
 
 
-def relayout_to(leaf: Leaf) -> Module:
+def relayout_to(leaf: Leaf) -> HloText:
     """Gives a static, row-major array the layout of `leaf`, and its dynamic dimensions at their bounds."""
     builder = Builder(itertools.count())
     dims = [str(size) for size in leaf.dims]
@@ -159,4 +159,4 @@ def relayout_to(leaf: Leaf) -> Module:
             value = builder.add(shape, "set-dimension-size", f"{value}, {size}", f", dimensions={{{axis}}}")
     entry = computation_of("relayout", builder.instructions)
     header = {"entry_computation_layout": f"{{({static})->{leaf.text}}}"}
-    return Module("xla_bench_relayout", header, "", {entry.name: entry}, entry.name)
+    return HloText("xla_bench_relayout", header, "", {entry.name: entry}, entry.name)

@@ -50,7 +50,7 @@ def serve(forking: bool) -> None:
 
 def _new_session(report: Callable[[str], None]) -> object:
     try:
-        from .session import Session
+        from .session import WorkerSession
     except (ImportError, RuntimeError) as error:
         traceback.print_exc()
         raise Failure(
@@ -58,7 +58,7 @@ def _new_session(report: Callable[[str], None]) -> object:
         ) from None
     gc.freeze()
     gc.enable()
-    return Session(report)
+    return WorkerSession(report)
 
 
 def _as_failure(error: Exception) -> Failure:

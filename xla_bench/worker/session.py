@@ -24,22 +24,22 @@ from .pjrt_plugin import Plugin, open_plugin
 from .placement import Split, splits_of
 from .portable import portable_form
 from .ranks import RankGroup
-from .reading import Source, for_backend, read_source, with_constants
+from .reading import ProgramFile, for_backend, read_source, with_constants
 from .topology import Topology
 from .warnings import module_warnings, output_warnings
 
 _LARGEST_PRINTED_CONSTANTS = 4_000_000  # elements
 
 
-class Session:
+class WorkerSession:
     def __init__(self, report: Callable[[str], None]) -> None:
         self._report = report
         self._plugin: Plugin | None = None
 
     def read(self, replicas: int | None, partitions: int | None, replay: bool | None, **file: Any) -> dict[str, Any]:
-        """`file` has the fields of a Source."""
+        """`file` has the fields of a ProgramFile."""
         self._report("parsing")
-        self._file = Source(**file)
+        self._file = ProgramFile(**file)
         self._source = source = read_source(self._file)
         module = source.structure
         declared = Topology(1, 1) if source.mlir is None else Topology(*stablehlo.declared_counts(source.mlir))

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from xla_bench.hlo.shapes import Leaf
-from xla_bench.hlo.text import Module
+from xla_bench.hlo.text import HloText
 
 from . import xla
 from .failure import Failure
@@ -17,7 +17,7 @@ from .xla import ir
 _SHARDING_ATTRIBUTES = ("mhlo.sharding", "sdy.sharding")
 
 
-def from_hlo(parsed: xla.HloModule, structure: Module) -> xla.MlirModule:
+def from_hlo(parsed: xla.HloModule, structure: HloText) -> xla.MlirModule:
     """XLA's conversion drops the entry's layouts and its buffer donors, and breaks aliases into tuples."""
     module = xla.parse_mlir(xla.hlo_to_mlir(parsed))
     attributes = module.operation.attributes

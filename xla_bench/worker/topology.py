@@ -8,7 +8,7 @@ import re
 
 from xla_bench.hlo.opcodes import COLLECTIVES_AND_STARTS
 from xla_bench.hlo.shapes import integers_in
-from xla_bench.hlo.text import Computation, Instruction, Module
+from xla_bench.hlo.text import Computation, HloText, Instruction
 
 from .failure import Failure
 
@@ -33,7 +33,7 @@ class Topology:
         return ", ".join(f"{name}={count}" for name, count in counts.items() if count > 1)
 
 
-def needed_by(module: Module, declared: Topology, more_shardings: list[str]) -> Topology:
+def needed_by(module: HloText, declared: Topology, more_shardings: list[str]) -> Topology:
     shardings = [*more_shardings, module.header.get("frontend_attributes", ""), *shardings_in(module)]
     replicas = max(declared.replicas, int(module.header.get("replica_count", 1)))
     partitions = max(declared.partitions, int(module.header.get("num_partitions", 1)), *map(_devices_in, shardings))
@@ -65,12 +65,12 @@ def chosen(inferred: Topology, replicas: int | None, partitions: int | None, ori
     return result
 
 
-def shardings_in(module: Module) -> list[str]:
+def shardings_in(module: HloText) -> list[str]:
     found = (each.attributes.get("sharding") for each in module.instructions() if "sharding=" in each.after)
     return list(set(filter(None, found)))
 
 
-def uses_shardy(module: Module) -> bool:
+def uses_shardy(module: HloText) -> bool:
     return (
         "xla.sdy." in module.header.get("frontend_attributes", "")
         or any("mesh[" in sharding for sharding in shardings_in(module))

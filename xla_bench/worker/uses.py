@@ -6,7 +6,7 @@ import dataclasses
 
 from xla_bench.hlo.dataflow import Dataflow, Value
 from xla_bench.hlo.integer_ranges import REARRANGING
-from xla_bench.hlo.text import Module
+from xla_bench.hlo.text import HloText
 
 from .indices import Indices, find_indices
 
@@ -24,7 +24,7 @@ class Uses:
     branch_choices: set[int]  # those that a conditional's branch depends on
 
 
-def find_uses(module: Module) -> Uses:
+def find_uses(module: HloText) -> Uses:
     flow = Dataflow(module)
     loops = (loop for loop in flow.sites("while") if "known_trip_count" not in loop.instruction.after)
     return Uses(

@@ -43,7 +43,7 @@ class WorkerLink:
     def call(
         self, command: str, reply: type[_Reply], check: Callable[[], None] | None = None, **arguments: Any
     ) -> _Reply:
-        """Runs a method of the worker's `Session`. `check` runs while waiting, and may raise."""
+        """Runs a method of `WorkerSession`. `check` runs while waiting, and may raise."""
         self.send(command, **arguments)
         return self.receive(reply, check)
 

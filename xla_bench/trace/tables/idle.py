@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from xla_bench.results.model import Cell, Table
 from xla_bench.results.tables import columns, table
-from xla_bench.trace.compilations import Compilation, Reasons
+from xla_bench.trace.compilations import CompileSpan, Reasons
 from xla_bench.trace.host_work import UNTRACED, Cause, HostWork
 from xla_bench.trace.idle import IdleTime
 from xla_bench.trace.model import PS_PER_SECOND, Trace
@@ -46,7 +46,7 @@ def untraced_advice(idle: IdleTime) -> str:
     return f"{remedy}, or wrap it in jax.profiler.TraceAnnotation."
 
 
-def recompilation_table(trace: Trace, compilations: Sequence[Compilation]) -> Table:
+def recompilation_table(trace: Trace, compilations: Sequence[CompileSpan]) -> Table:
     rows: list[dict[str, Cell]] = []
     if repeats := [own for own in compilations if own.is_repeat]:
         reasons = Reasons(trace)

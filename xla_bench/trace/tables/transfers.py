@@ -9,7 +9,7 @@ from xla_bench.results.tables import columns, ratio, table
 from xla_bench.trace.arrays import Mask
 from xla_bench.trace.executions import ExecutedOp, executed_ops
 from xla_bench.trace.grouping import Tally, op_groups
-from xla_bench.trace.model import PS_PER_SECOND, Device, Events, Role, Trace
+from xla_bench.trace.model import PS_PER_SECOND, DeviceTrace, Events, Role, Trace
 from xla_bench.trace.selection import Selection
 
 
@@ -68,7 +68,7 @@ def collective_table(selection: Selection) -> Table:
     return table("Collectives", columns(*heads, *rates, "module", "program"), rows, note.strip())
 
 
-def _moves(trace: Trace, device: Device, chosen: Mask) -> Events:
+def _moves(trace: Trace, device: DeviceTrace, chosen: Mask) -> Events:
     """The events that last as long as the data moves. On a TPU, a start or a done op only launches or waits."""
     if device.backend != "tpu":
         return device.events.take(chosen[device.events.activity])

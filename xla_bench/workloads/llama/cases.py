@@ -38,7 +38,7 @@ class LlamaOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     mix: str | None = None  # a file of prompt and answer lengths
 
 
-class Case(msgspec.Struct, frozen=True, kw_only=True):
+class LlamaCase(msgspec.Struct, frozen=True, kw_only=True):
     """One step of one model, at one size."""
 
     source: Source
@@ -79,7 +79,7 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
 
 @dataclasses.dataclass(frozen=True)
 class LlamaPlan:
-    cases: list[Case]
+    cases: list[LlamaCase]
     mix: Mix | None  # the user's own
 
     def on(self, devices: int) -> "LlamaPlan":
@@ -116,7 +116,7 @@ def plan(options: LlamaOptions, compile_only: bool = False, token: str | None = 
         raise InputError("the throughput of a mix needs timed decode steps.", "Leave out --mix.")
     dtype = options.dtype or ("f32" if source.name == TINY else "bf16")
     cases = [
-        Case(source=source, dtype=dtype, quantize=options.quantize, devices=1, phase=phase, batch=batch, length=n)
+        LlamaCase(source=source, dtype=dtype, quantize=options.quantize, devices=1, phase=phase, batch=batch, length=n)
         for phase, batch, n in sizes
     ]
     return LlamaPlan(cases, mix).on(options.tensor_parallel or 1)

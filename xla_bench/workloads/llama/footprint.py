@@ -8,7 +8,7 @@ import msgspec
 
 from xla_bench.hlo.shapes import bit_width
 from xla_bench.models.architecture import Architecture
-from xla_bench.workloads.llama.cases import MAX_LENGTH, Case
+from xla_bench.workloads.llama.cases import MAX_LENGTH, LlamaCase
 
 _QUERY_BLOCK = 1024  # as in models/attention.py
 _LIVE_COPIES = 3  # of each large intermediate, in f32, allowed for in the scratch
@@ -32,7 +32,7 @@ def parameter_count(architecture: Architecture) -> int:
     return sum(map(math.prod, architecture.tensors().values()))
 
 
-def footprint(case: Case) -> Footprint:
+def footprint(case: LlamaCase) -> Footprint:
     whole, own = case.source.architecture, _one_device(case)
     width = bit_width(case.dtype) // 8
     weights = (2 * whole.layers + 1) * whole.hidden * width  # the norms
@@ -44,7 +44,7 @@ def footprint(case: Case) -> Footprint:
     return Footprint(weights, cache, _TILE_BYTES + 4 * _LIVE_COPIES * (scores + activations))
 
 
-def useful_flops(case: Case) -> int:
+def useful_flops(case: LlamaCase) -> int:
     """The multiply-adds that the model needs, on all devices: none for masked positions, padding or repeated heads."""
     model = case.source.architecture
     in_layers = model.layers * sum(rows * columns for rows, columns, _ in _layer_matrices(model))
@@ -53,14 +53,14 @@ def useful_flops(case: Case) -> int:
     return 2 * (case.tokens * in_layers + attention + case.batch * model.vocabulary * model.hidden)
 
 
-def needed_bytes(case: Case) -> int:
+def needed_bytes(case: LlamaCase) -> int:
     """The least that all devices move: the weights once, but for a table that is only looked up, and the cache once."""
     own, size = _one_device(case), footprint(case)
     looked_up = 0 if own.tied else _matrix_bytes(case, own.vocabulary, own.hidden, False)
     return (size.weights - looked_up + size.cache) * case.devices
 
 
-def largest_that_fits(case: Case, field: str, room: int) -> int:
+def largest_that_fits(case: LlamaCase, field: str, room: int) -> int:
     """The largest `batch` or `length` within `room` bytes on each device, or 0."""
 
     def total(size: int) -> int:
@@ -69,7 +69,7 @@ def largest_that_fits(case: Case, field: str, room: int) -> int:
     return bisect.bisect_right(range(1, MAX_LENGTH + 1), room, key=total)
 
 
-def _one_device(case: Case) -> Architecture:
+def _one_device(case: LlamaCase) -> Architecture:
     whole, devices = case.source.architecture, case.devices
     return dataclasses.replace(
         whole,
@@ -90,7 +90,7 @@ def _layer_matrices(model: Architecture) -> list[tuple[int, int, bool]]:
     ]
 
 
-def _matrix_bytes(case: Case, rows: int, columns: int, has_bias: bool) -> int:
+def _matrix_bytes(case: LlamaCase, rows: int, columns: int, has_bias: bool) -> int:
     width = bit_width(case.dtype) // 8
     row = columns * width if case.quantize == "none" else columns * bit_width(case.quantize) // 8 + 4  # with its scale
     return rows * (row + has_bias * width)

@@ -13,7 +13,7 @@ from xla_bench.engines.failures import JobFailed
 from xla_bench.jobs.job import Job, Provider
 from xla_bench.results.enums import ErrorKind
 from xla_bench.system.units import format_bytes
-from xla_bench.workloads.llama.cases import Case, LlamaPlan
+from xla_bench.workloads.llama.cases import LlamaCase, LlamaPlan
 from xla_bench.workloads.llama.footprint import footprint, largest_that_fits
 from xla_bench.workloads.llama.request import request
 
@@ -74,7 +74,7 @@ def usual_device_count(plan: LlamaPlan, hardware: Hardware) -> int:
     return next((n for n in counts if not any(misfit(case, hardware) for case in plan.on(n).cases)), counts[-1])
 
 
-def misfit(case: Case, hardware: Hardware) -> JobFailed | None:
+def misfit(case: LlamaCase, hardware: Hardware) -> JobFailed | None:
     """Why the case cannot run there, and what could."""
     if hardware.count and case.devices > hardware.count:
         cause = f"the case needs {case.devices} devices, but there are {hardware.count} ({hardware.kind})."
@@ -92,7 +92,7 @@ def misfit(case: Case, hardware: Hardware) -> JobFailed | None:
     return JobFailed(ErrorKind.MEMORY, cause, _what_would_fit(case, hardware, room))
 
 
-def _what_would_fit(case: Case, hardware: Hardware, room: int) -> str:
+def _what_would_fit(case: LlamaCase, hardware: Hardware, room: int) -> str:
     if case.phase == "decode" and (batch := largest_that_fits(case, "batch", room)):
         return f"The largest batch that fits is {batch}: --batch_sizes={batch}"
     what = "prompt" if case.phase == "prefill" else "context"

@@ -13,7 +13,7 @@ from xla_bench.measure.measurement import benchmark_of
 from xla_bench.results.folder import file_stem
 from xla_bench.results.model import Benchmark
 from xla_bench.system.files import write_whole
-from xla_bench.workloads.llama.cases import Case
+from xla_bench.workloads.llama.cases import LlamaCase
 from xla_bench.workloads.llama.hardware import Hardware, misfit, with_whole_gpu
 from xla_bench.workloads.llama.metrics import with_llama_metrics
 from xla_bench.workloads.llama.request import request
@@ -23,7 +23,7 @@ Keep = Callable[[Benchmark], None]
 
 
 def measure_cases(
-    jobs: Mapping[Case, Job],
+    jobs: Mapping[LlamaCase, Job],
     hardware: Hardware,
     result_folder: Path,
     progress: Progress,
@@ -50,7 +50,7 @@ def measure_cases(
     return [done[case] for case in jobs]
 
 
-def export_modules(cases: Sequence[Case], job: Job, platform: str, folder: Path) -> list[Path]:
+def export_modules(cases: Sequence[LlamaCase], job: Job, platform: str, folder: Path) -> list[Path]:
     paths = []
     for format, suffix in (("hlo", ".hlo"), ("stablehlo", ".mlir")):
         for case, module in zip(cases, _lower(cases, job, platform, format), strict=True):
@@ -59,12 +59,12 @@ def export_modules(cases: Sequence[Case], job: Job, platform: str, folder: Path)
     return sorted(paths)
 
 
-def _lower(cases: Sequence[Case], job: Job, platform: str, format: str) -> list[str]:
+def _lower(cases: Sequence[LlamaCase], job: Job, platform: str, format: str) -> list[str]:
     call = Provider("lowering", "module_texts", {"steps": [case.step(platform) for case in cases], "format": format})
     return request(job, call, list[str], "lowering the model", JAX_PLATFORMS="cpu")
 
 
-def _runnable(case: Case, job: Job, hardware: Hardware, module: str, files: list[str]) -> Job:
+def _runnable(case: LlamaCase, job: Job, hardware: Hardware, module: str, files: list[str]) -> Job:
     provider = Provider("arguments", "step_arguments", {**case.step(hardware.backend), "files": files})
     program = dataclasses.replace(job.program, data=module.encode())
     job = dataclasses.replace(job, program=program, arguments=Arguments(provider=provider), keep_executable=True)
@@ -75,7 +75,7 @@ def _runnable(case: Case, job: Job, hardware: Hardware, module: str, files: list
     return job if hardware.backend == "tpu" else with_whole_gpu(job)
 
 
-def _measure(case: Case, job: Job, hardware: Hardware, folder: Path, progress: Progress, keep: Keep) -> Benchmark:
+def _measure(case: LlamaCase, job: Job, hardware: Hardware, folder: Path, progress: Progress, keep: Keep) -> Benchmark:
     measured = measure_job(
         job, folder, progress, lambda partial: keep(with_llama_metrics(case, hardware, partial, folder))
     )
@@ -84,7 +84,7 @@ def _measure(case: Case, job: Job, hardware: Hardware, folder: Path, progress: P
     return benchmark
 
 
-def _with_dated_executable(benchmark: Benchmark, case: Case, folder: Path) -> Benchmark:
+def _with_dated_executable(benchmark: Benchmark, case: LlamaCase, folder: Path) -> Benchmark:
     """So that the file still says what it is once it has been copied out of the result."""
     if "executable" not in benchmark.artifacts:
         return benchmark
@@ -94,6 +94,6 @@ def _with_dated_executable(benchmark: Benchmark, case: Case, folder: Path) -> Be
     return msgspec.structs.replace(benchmark, artifacts={**benchmark.artifacts, "executable": dated.as_posix()})
 
 
-def _file_name(case: Case) -> str:
+def _file_name(case: LlamaCase) -> str:
     words = (f"{key}{value}" if isinstance(value, int) else str(value) for key, value in case.params.items())
     return "_".join([file_stem(case.source.name), case.phase, *words])

@@ -10,7 +10,7 @@ from xla_bench.results.median_run import ops_of_median_runs
 from xla_bench.results.model import Benchmark, Cell, Metric, Notice, Table, metrics_of
 from xla_bench.results.tables import columns
 from xla_bench.system.units import format_quantity
-from xla_bench.workloads.llama.cases import Case
+from xla_bench.workloads.llama.cases import LlamaCase
 from xla_bench.workloads.llama.footprint import footprint, largest_that_fits, needed_bytes, useful_flops
 from xla_bench.workloads.llama.hardware import Hardware
 from xla_bench.workloads.llama.parts import parts_table
@@ -23,7 +23,7 @@ EFFICIENCY_COLUMNS = columns(
 )
 
 
-def with_llama_metrics(case: Case, hardware: Hardware, benchmark: Benchmark, result_folder: Path) -> Benchmark:
+def with_llama_metrics(case: LlamaCase, hardware: Hardware, benchmark: Benchmark, result_folder: Path) -> Benchmark:
     size = footprint(case)
     metrics, tables = dict(benchmark.metrics), dict(benchmark.tables)
     findings, warnings = list(benchmark.findings), list(benchmark.warnings)
@@ -59,7 +59,7 @@ def token_rates(tokens: int, devices: int, time: Metric) -> dict[str, Metric]:
     return {"tokens_per_second": rate(tokens), "tokens_per_second_per_device": rate(tokens / devices)}
 
 
-def _efficiency(case: Case, hardware: Hardware, seconds: float) -> Table:
+def _efficiency(case: LlamaCase, hardware: Hardware, seconds: float) -> Table:
     flops, moved = useful_flops(case), needed_bytes(case)
     peak_flops, peak_bandwidth, origin = hardware.peak_flops, hardware.peak_bandwidth, "measured on this CPU with numpy"
     if spec := find_spec(hardware.kind or ""):

@@ -12,7 +12,7 @@ from xla_bench.jobs.job import Job
 from xla_bench.results.enums import Kind, Status
 from xla_bench.results.model import Benchmark, Cell, Metric, Notice, Table
 from xla_bench.results.tables import columns
-from xla_bench.workloads.llama.cases import Case, LlamaPlan
+from xla_bench.workloads.llama.cases import LlamaCase, LlamaPlan
 from xla_bench.workloads.llama.metrics import token_rates
 from xla_bench.workloads.llama.mix import Mix, chat_mix
 
@@ -52,17 +52,17 @@ def offline_benchmarks(plan: LlamaPlan, benchmarks: Sequence[Benchmark]) -> list
     return derived
 
 
-def offline_name(case: Case) -> str:
+def offline_name(case: LlamaCase) -> str:
     return f"{case.source.name}_offline"
 
 
-def benchmark_for(case: Case, benchmarks: Sequence[Benchmark]) -> Benchmark | None:
+def benchmark_for(case: LlamaCase, benchmarks: Sequence[Benchmark]) -> Benchmark | None:
     """A suite may have added params of its own."""
     params = case.params
     return next((each for each in benchmarks if each.name == case.name and params.items() <= each.params.items()), None)
 
 
-def _offline(case: Case, mix: Mix, prefills: Mapping[int, Benchmark | None], decode: Benchmark) -> Benchmark:
+def _offline(case: LlamaCase, mix: Mix, prefills: Mapping[int, Benchmark | None], decode: Benchmark) -> Benchmark:
     name = offline_name(case)
     # Other prompt lengths pad the prompts otherwise, and so give a figure that must not be compared with this one.
     params = {**decode.params, "mix": mix.name, "prompts": "+".join(map(str, sorted(prefills)))}

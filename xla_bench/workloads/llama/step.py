@@ -8,7 +8,7 @@ from typing import Any
 from xla_bench.jobs import values
 from xla_bench.jobs.job import Job, Progress
 from xla_bench.results.model import Benchmark
-from xla_bench.workloads.llama.cases import Case, LlamaOptions, LlamaPlan, plan
+from xla_bench.workloads.llama.cases import LlamaCase, LlamaOptions, LlamaPlan, plan
 from xla_bench.workloads.llama.catalog import short_name
 from xla_bench.workloads.llama.hardware import find_hardware
 from xla_bench.workloads.llama.measuring import measure_cases
@@ -17,7 +17,7 @@ from xla_bench.workloads.protocol import ReadTable, WorkloadStep
 
 
 class LlamaStep(WorkloadStep):
-    def __init__(self, case: Case, whole: LlamaPlan) -> None:
+    def __init__(self, case: LlamaCase, whole: LlamaPlan) -> None:
         self._case, self._plan = case, whole
         self.job, self.devices = case.job(), case.devices
         self.group = f"{whole.cases[0].name} {whole.cases[0].params}"
