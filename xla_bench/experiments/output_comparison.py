@@ -36,8 +36,10 @@ class OutputComparison:
                 self._leave_unchecked(
                     f"base does not give the same ones twice: {own.replace('head', 'its second run')}."
                 )
-        else:
-            self._judge(self._compare(self._head))
+        elif (found := self._compare(self._head)).mismatch:
+            self.mismatch, self.is_done = found.mismatch, not found.same_shapes
+        elif not found.informative:
+            self._leave_unchecked("all of them are zero, infinite or NaN. Give real arguments: --inputs=F.npz")
         self._base_again.unlink(missing_ok=True)
         if not self.mismatch:
             self.discard()
@@ -45,12 +47,6 @@ class OutputComparison:
     def discard(self) -> None:
         for path in (self._base, self._head):
             path.unlink(missing_ok=True)
-
-    def _judge(self, found: OutputCheck) -> None:
-        if found.mismatch:
-            self.mismatch, self.is_done = found.mismatch, not found.same_shapes
-        elif not found.informative:
-            self._leave_unchecked("all of them are zero, infinite or NaN. Give real arguments: --inputs=F.npz")
 
     def _compare(self, other: Path) -> OutputCheck:
         shared = self._shared

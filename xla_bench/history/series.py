@@ -10,6 +10,7 @@ import numpy as np
 
 from xla_bench.history.changes import SMALLEST_STEP, Level, Trend, Values, find_trend
 from xla_bench.history.entry import Entry, Figures, Scale, SharedSetup, Track
+from xla_bench.system.groups import grouped
 
 OUTLIER_DEVIATIONS = 4.0
 RECENT_RUNS = 10  # for so long a change point is news
@@ -109,10 +110,7 @@ def _changed(old: dict[str, str], new: dict[str, str]) -> list[str]:
 
 
 def by_track(entries: Iterable[Entry]) -> dict[Track, list[Entry]]:
-    tracks: dict[Track, list[Entry]] = {}
-    for entry in entries:
-        tracks.setdefault(entry.track(), []).append(entry)
-    return tracks
+    return grouped(entries, Entry.track)
 
 
 def by_benchmark(entries: list[Entry]) -> dict[tuple[str, str], BenchmarkHistory]:

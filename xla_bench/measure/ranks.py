@@ -3,7 +3,6 @@
 import dataclasses
 import socket
 import statistics
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import msgspec
@@ -12,10 +11,11 @@ from xla_bench.engines.embedded.session import EmbeddedSession
 from xla_bench.engines.protocol import Session
 from xla_bench.measure.measurement import Measurement, OpProfile
 from xla_bench.measure.sampling import Samples, StoppingRule
-from xla_bench.results.model import Cell, Metric, Op, Table, metrics_of
+from xla_bench.results.model import Cell, Metric, Table, metrics_of
 from xla_bench.results.store import to_json
 from xla_bench.results.tables import columns
 from xla_bench.system.files import write_whole
+from xla_bench.system.groups import grouped
 
 _COLUMNS = columns("rank:count", "host", "wall_time:s", "device_time:s", "compile_time:s", "peak_memory:B")
 
@@ -83,9 +83,7 @@ def _profile(ranks: list[Measurement]) -> OpProfile | None:
     if len(profiles) < len(ranks):
         return None
     is_whole = all(profile.runs for profile in profiles)
-    by_name: dict[str, list[Op]] = defaultdict(list)
-    for op in (op for profile in profiles for op in profile.ops):
-        by_name[op.name].append(op)
+    by_name = grouped((op for profile in profiles for op in profile.ops), lambda op: op.name)
     ops = [
         msgspec.structs.replace(
             same[0],

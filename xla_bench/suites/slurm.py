@@ -1,6 +1,5 @@
 """Sends jobs to Slurm as arrays, one for each kind of request, and collects them from the shared folder."""
 
-import collections
 import contextlib
 import dataclasses
 import math
@@ -25,6 +24,7 @@ from xla_bench.suites.prepared import PreparedJob, failed_by, run_job
 from xla_bench.suites.watcher import Watcher
 from xla_bench.system.errors import InputError, XlaBenchError
 from xla_bench.system.files import write_whole
+from xla_bench.system.groups import grouped
 from xla_bench.system.redaction import redact_file
 
 _FOLDER = "slurm"
@@ -117,9 +117,8 @@ def run_on_node(ready: PreparedJob, folder: Path) -> None:
 
 def _arrays(jobs: Sequence[PreparedJob]) -> Iterator[list[PreparedJob]]:
     seconds = expected_seconds(jobs)
-    alike: dict[tuple[int, float], list[PreparedJob]] = collections.defaultdict(list)
-    for ready in sorted(jobs, key=lambda ready: -seconds[ready.id]):
-        alike[_gpus(ready), ready.job.timeout].append(ready)
+    longest_first = sorted(jobs, key=lambda ready: -seconds[ready.id])
+    alike = grouped(longest_first, lambda ready: (_gpus(ready), ready.job.timeout))
     for _, group in sorted(alike.items(), reverse=True):
         yield from (group[at : at + _LARGEST_ARRAY] for at in range(0, len(group), _LARGEST_ARRAY))
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from xla_bench.results.model import Table
+from xla_bench.system.groups import grouped
 from xla_bench.system.units import format_seconds
 from xla_bench.trace.arrays import Ints, joined
 from xla_bench.trace.compilations import CompileSpan
@@ -52,9 +53,7 @@ def about_host_code(idle: IdleTime, span: float) -> Iterator[Finding]:
 
 def about_compilations(compilations: Sequence[CompileSpan], reasons: Table, span: float) -> Iterator[Finding]:
     """`span` is one device's. A recompilation is always reported, and first compilations if they cost enough."""
-    by_function: dict[tuple[int, str], list[CompileSpan]] = collections.defaultdict(list)
-    for own in compilations:
-        by_function[own.host, own.function].append(own)
+    by_function = grouped(compilations, lambda own: (own.host, own.function))
     ranked = sorted(by_function.values(), key=lambda group: -_seconds(group))
     repeated = [group for group in ranked if any(own.is_repeat for own in group)]
     first_only = [group for group in ranked if not any(own.is_repeat for own in group)]

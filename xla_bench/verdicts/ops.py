@@ -1,6 +1,5 @@
 """Which ops grew, shrank, appeared or vanished. XLA renumbers ops, so their names are the last thing to match by."""
 
-import collections
 import dataclasses
 import math
 import statistics
@@ -14,6 +13,7 @@ from xla_bench.results.enums import Kind
 from xla_bench.results.figures import executions
 from xla_bench.results.median_run import ops_of_median_runs
 from xla_bench.results.model import Benchmark, Op
+from xla_bench.system.groups import grouped
 
 MAX_CHANGES = 10
 _LEAST_SHARE_OF_NEW = 0.002
@@ -44,7 +44,7 @@ class Match:
 def match_ops(base: Sequence[Op], head: Sequence[Op]) -> list[Match]:
     matches: list[Match] = []
     for key in _KEYS:
-        base_groups, head_groups = _grouped(base, key), _grouped(head, key)
+        base_groups, head_groups = grouped(base, key), grouped(head, key)
         shared = {name: None for name in base_groups if name and name in head_groups}
         matches += [Match(base_groups[name], head_groups[name]) for name in shared]
         base, head = ([op for op in ops if key(op) not in shared] for ops in (base, head))
@@ -140,15 +140,8 @@ def _kernels(benchmark: Benchmark) -> list[Op]:
     ]
 
 
-def _grouped(ops: Iterable[Op], key: Callable[[Op], Hashable]) -> dict[Hashable, list[Op]]:
-    groups = collections.defaultdict(list)
-    for op in ops:
-        groups[key(op)].append(op)
-    return groups
-
-
 def _alike(ops: Iterable[Op]) -> Iterable[list[Op]]:
-    return _grouped(ops, lambda op: (op.fingerprint or without_numbering(op.name), op.shape, op.source)).values()
+    return grouped(ops, lambda op: (op.fingerprint or without_numbering(op.name), op.shape, op.source)).values()
 
 
 def _self_time(ops: Iterable[Op]) -> float:

@@ -8,6 +8,7 @@ from xla_bench.results.comparison import Comparison, Comparisons
 from xla_bench.results.enums import FAILING_VERDICTS, Kind, Status, Verdict, is_failure
 from xla_bench.results.metrics import MAIN_TIMES, label_of
 from xla_bench.results.model import Benchmark
+from xla_bench.system.groups import grouped
 from xla_bench.system.units import format_change, format_count, format_quantity
 from xla_bench.verdicts.causes import cause_of
 from xla_bench.verdicts.subject import Subject
@@ -89,10 +90,7 @@ def worst_first(rows: Iterable[Comparison]) -> list[Comparison]:
 
 def by_benchmark(rows: Iterable[Comparison]) -> dict[str, list[Comparison]]:
     """The benchmark with the worst verdict comes first, and so does each one's worst row."""
-    grouped: dict[str, list[Comparison]] = {}
-    for row in worst_first(rows):
-        grouped.setdefault(row.id, []).append(row)
-    return grouped
+    return grouped(worst_first(rows), lambda row: row.id)
 
 
 def overall_verdict(head: Benchmark | None, rows: list[Comparison]) -> str | None:

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from xla_bench.results.comparison import Comparison, Comparisons
+from xla_bench.results.comparison import Comparisons
 from xla_bench.results.criteria import Criteria
 from xla_bench.results.model import Benchmark, Result
 from xla_bench.system.errors import InputError
+from xla_bench.system.groups import grouped
 from xla_bench.verdicts.as_compared import as_compared
 from xla_bench.verdicts.compare import geometric_means
 from xla_bench.verdicts.judge import Baseline, budget_overruns, judge
@@ -56,9 +57,7 @@ class Subject:
         """With the benchmarks' figures as the verdicts have them, for a report that shows both."""
         if not (self.result and self.comparisons):
             return self
-        rows: dict[str, list[Comparison]] = {}
-        for row in self.comparisons.comparisons:
-            rows.setdefault(row.id, []).append(row)
+        rows = grouped(self.comparisons.comparisons, lambda row: row.id)
         bases, heads = self.bases_by_id(), {head.id: head for head in self.benchmarks}
         for id in heads.keys() & rows.keys():
             if id in bases:

@@ -14,6 +14,7 @@ from .failure import Failure
 def extract(module: HloText, op: str) -> HloText:
     """`module` is optimized, and so is what comes out: it replays with the same fusion, layouts and backend config."""
     computation, instruction = _find(module, op)
+    writes_in_place = instruction.opcode == "call" or _in_place(instruction, module)
     kept: dict[str, Instruction] = {}
     parameters: list[Instruction] = []
 
@@ -25,7 +26,7 @@ def extract(module: HloText, op: str) -> HloText:
             for element in operand.operands:
                 provide(element)
             kept[name] = _without_control(operand)
-        elif (constant := _constant_behind(operand, computation)) and not _writes_in_place(instruction, module):
+        elif (constant := _constant_behind(operand, computation)) and not writes_in_place:
             kept[name] = dataclasses.replace(constant, name=name)
         elif constant:
             # A loop's counter must start where it did, in a buffer that the loop may write to.
@@ -75,10 +76,6 @@ def _constant_behind(operand: Instruction, computation: Computation) -> Instruct
     while operand.opcode == "copy" and computation.instructions[operand.operands[0]].shape == operand.shape:
         operand = computation.instructions[operand.operands[0]]
     return operand if operand.opcode == "constant" else None
-
-
-def _writes_in_place(instruction: Instruction, module: HloText) -> bool:
-    return instruction.opcode == "call" or bool(_in_place(instruction, module))
 
 
 def _in_place(instruction: Instruction, module: HloText) -> dict[int, tuple[int, int]]:

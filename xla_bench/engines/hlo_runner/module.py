@@ -23,10 +23,6 @@ class Reader:
     session: EmbeddedSession | None  # None if jaxlib cannot read the module
     failure: JobFailed | None  # and then, why not
 
-    @property
-    def is_split_by_compiler(self) -> bool:
-        return self.description.partitions > 1 and not self.description.partitioned
-
     def exchange(self, step: str, reply: type[_Reply], **arguments: Any) -> _Reply:
         if self.session is None:
             assert self.failure

@@ -262,7 +262,7 @@ class RunnerSession:
         if self.description.replicas > 1 and self.description.partitions > 1:
             cause = "hlo_runner_main does not say which device is which when there are both replicas and partitions."
             raise JobFailed(ErrorKind.UNSUPPORTED, cause, "For real arguments or saved outputs, use --engine=embedded.")
-        if not self._reader.is_split_by_compiler:
+        if self.description.partitions == 1 or self.description.partitioned:
             return None
         if self.compilation is None:
             self._compile_only()
