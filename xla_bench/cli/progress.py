@@ -1,5 +1,6 @@
 """Progress on standard error: one live line in a terminal, and plain lines elsewhere."""
 
+import collections
 import contextlib
 import sys
 import threading
@@ -50,17 +51,13 @@ def _live_line() -> Iterator[Callable[[str], None]]:
 
 @contextlib.contextmanager
 def _plain_lines(first_line_after: float) -> Iterator[Callable[[str], None]]:
-    current, done = "", threading.Event()
-
-    def report(step: str) -> None:
-        nonlocal current
-        current = step
+    latest, done = collections.deque([""], maxlen=1), threading.Event()
 
     def print_now_and_then() -> None:
         started = printed_at = time.monotonic()
         printed = ""
         while not done.wait(_LINE_AFTER if printed else first_line_after):
-            now = time.monotonic()
+            now, current = time.monotonic(), latest[0]
             if current and (current != printed or now - printed_at >= _REPEAT_LINE_EVERY):
                 printed, printed_at = current, now
                 with contextlib.suppress(OSError):
@@ -69,7 +66,7 @@ def _plain_lines(first_line_after: float) -> Iterator[Callable[[str], None]]:
     printer = threading.Thread(target=print_now_and_then, daemon=True)
     printer.start()
     try:
-        yield report
+        yield latest.append
     finally:
         done.set()
         printer.join()

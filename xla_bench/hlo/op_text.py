@@ -8,7 +8,7 @@ from google.protobuf.message import Message
 
 from xla_bench.hlo.graph import HloGraph, Place, ProtoComputation
 from xla_bench.hlo.proto_shapes import shape_text
-from xla_bench.hlo.text import HloText
+from xla_bench.hlo.text import Computation, HloText, Instruction
 from xla_bench.system.protos import text_of
 
 # They are printed in other places of the line, or say nothing of the work.
@@ -37,20 +37,18 @@ def proto_op_text(graph: HloGraph, place: Place) -> str | None:
     """Attributes keep the proto's field names, and a constant's value is left out: XLA's printer needs jaxlib."""
     try:
         bodies = [_body(graph, computation) for computation in graph.called(place.node)]
-        return "\n\n".join([_line(graph, place), *bodies])
+        return "\n\n".join([str(_instruction(graph, place)), *bodies])
     except LookupError:  # a module that refers to what it does not hold
         return None
 
 
 def _body(graph: HloGraph, computation: ProtoComputation) -> str:
-    lines = (
-        f"  {'ROOT ' * (node is computation.root)}{_line(graph, Place(node, computation))}\n"
-        for node in computation.nodes.values()
-    )
-    return f"%{text_of(computation.proto.name)} {{\n{''.join(lines)}}}"
+    printed = (_instruction(graph, Place(node, computation)) for node in computation.nodes.values())
+    name, root_name = text_of(computation.proto.name), text_of(computation.root.name)
+    return str(Computation(name, {each.name: each for each in printed}, root_name)).rstrip()
 
 
-def _line(graph: HloGraph, place: Place) -> str:
+def _instruction(graph: HloGraph, place: Place) -> Instruction:
     node, opcode = place.node, text_of(place.node.opcode)
     operands = ", ".join(f"%{text_of(operand.name)}" for operand in place.computation.operands(node))
     inside = {"parameter": str(node.parameter_number), "constant": "..."}.get(opcode, operands)
@@ -59,7 +57,7 @@ def _line(graph: HloGraph, place: Place) -> str:
     attributes["backend_config"] = text_of(graph.backend_config(node))
     after = "".join(f", {name}={value}" for name, value in attributes.items() if value not in ("", "{}"))
     shape = re.sub(r"\]\[([\d, ]*)\]", _layout, shape_text(node.shape, layout=True))
-    return f"%{text_of(node.name)} = {shape} {opcode}({inside}){after}"
+    return Instruction(text_of(node.name), shape, opcode, inside, after)
 
 
 def _layout(match: re.Match[str]) -> str:

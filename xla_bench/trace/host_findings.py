@@ -34,10 +34,8 @@ def about_host_code(idle: IdleTime, span: float) -> Iterator[Finding]:
     """One finding for the input pipeline, and one for other code. `span` is summed over the devices."""
     times = {work: time / PS_PER_SECOND for work, time in idle.totals.items()}
     without_compiling = span - sum(time for work, time in times.items() if work.cause == Cause.COMPILE)
-    by_code = collections.defaultdict(list)
-    for work, time in times.items():
-        if time >= _MIN_PART * without_compiling and _is_host_code(work):
-            by_code["input_bound" if _is_input(idle, work) else "host_bound"].append(work)
+    costly = (work for work, time in times.items() if time >= _MIN_PART * without_compiling and _is_host_code(work))
+    by_code = grouped(costly, lambda work: "input_bound" if _is_input(idle, work) else "host_bound")
     for code, works in by_code.items():
         whole, shares = "a typical step", {work: _share_of_typical_step(idle, work) for work in works}
         if sum(shares.values()) < MIN_SHARE:  # the trace has no steps, or few of them wait

@@ -23,14 +23,13 @@ def generate(
     uses = find_uses(module)
 
     def on_devices(position: int, split: Split) -> list[np.ndarray]:
-        if mode == "use_device_id_as_input":
-            return [make_value(split.piece, position, uses, mode, seed, device) for device in range(needed.devices)]
         # Devices that disagree on a trip count or a branch would wait for each other's collectives forever.
-        if mode == "use_shared_random_inputs" or position in uses.loop_bounds or position in uses.branch_choices:
+        is_shared = mode == "use_shared_random_inputs" or position in uses.loop_bounds | uses.branch_choices
+        if mode == "use_device_id_as_input" or (split.independent and not is_shared):
+            return [make_value(split.piece, position, uses, mode, seed, device) for device in range(needed.devices)]
+        if is_shared:
             value = make_value(split.whole, position, uses, mode, seed, 0)
             return split.pieces(value, needed.partitions) * needed.replicas
-        if split.independent:
-            return [make_value(split.piece, position, uses, mode, seed, device) for device in range(needed.devices)]
         wholes = (make_value(split.whole, position, uses, mode, seed, replica) for replica in range(needed.replicas))
         return [piece for whole in wholes for piece in split.pieces(whole, needed.partitions)]
 

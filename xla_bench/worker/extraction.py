@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import difflib
+from collections.abc import Iterator
 
 from xla_bench.hlo.opcodes import ASYNC_SUFFIXES, COLLECTIVES_AND_STARTS, NO_WORK
 from xla_bench.hlo.text import Computation, HloText, Instruction, computation_of
@@ -40,8 +41,8 @@ def extract(module: HloText, op: str) -> HloText:
         provide(name)
     entry = computation_of("extracted_entry", [*kept.values(), _without_control(instruction)])
     header = {"is_scheduled": "true"}
-    if aliases := _aliases(instruction, entry, module):
-        header["input_output_alias"] = f"{{ {', '.join(aliases)} }}"
+    if aliases := ", ".join(_aliases(entry, module)):
+        header["input_output_alias"] = f"{{ {aliases} }}"
     extracted = module.rooted_at(entry, instruction.name, header)
     if extracted.has(*COLLECTIVES_AND_STARTS, "partition-id", "replica-id"):
         header.update({key: module.header[key] for key in ("replica_count", "num_partitions") if key in module.header})
@@ -86,13 +87,13 @@ def _in_place(instruction: Instruction, module: HloText) -> dict[int, tuple[int,
         return {leaf: (leaf, 0) for leaf in range(len(instruction.leaves))}
     if instruction.opcode not in ("fusion", "call"):
         return {}
-    body = module.computations[instruction.called[0]]
-    written = {}
-    for leaf in range(len(instruction.leaves)):
-        parameter, index, overwritten = _origin(body, body.root, leaf, module)
-        if parameter is not None and overwritten:
-            written[leaf] = (int(parameter.inside), index)
-    return written
+    return _overwritten(module.computations[instruction.called[0]], module)
+
+
+def _overwritten(body: Computation, module: HloText) -> dict[int, tuple[int, int]]:
+    """As `_in_place`, for a computation's root and its parameters."""
+    origins = enumerate(_origin(body, body.root, leaf, module) for leaf in range(len(body.root.leaves)))
+    return {leaf: (int(parameter.inside), at) for leaf, (parameter, at, written) in origins if parameter and written}
 
 
 def _origin(
@@ -116,12 +117,9 @@ def _origin(
     return value, leaf, overwritten
 
 
-def _aliases(instruction: Instruction, entry: Computation, module: HloText) -> list[str]:
+def _aliases(entry: Computation, module: HloText) -> Iterator[str]:
     """An op that updates in place must be given its operand, or it would change the argument between runs."""
-    aliases = []
-    for position, leaf in enumerate(instruction.leaves):
-        parameter, index, overwritten = _origin(entry, entry.root, position, module)
-        if parameter is not None and overwritten:
-            output, path = (",".join(map(str, each.path)) for each in (leaf, parameter.leaves[index]))
-            aliases.append(f"{{{output}}}: ({parameter.inside}, {{{path}}}, may-alias)")
-    return aliases
+    for leaf, (number, index) in _overwritten(entry, module).items():
+        leaves = entry.root.leaves[leaf], entry.parameters[number].leaves[index]
+        output, path = (",".join(map(str, each.path)) for each in leaves)
+        yield f"{{{output}}}: ({number}, {{{path}}}, may-alias)"
