@@ -6,19 +6,19 @@ branding:
 
 inputs:
   command:
-    description: What to measure, as typed after xla-bench in a shell, such as `suite benchmarks.toml`. Empty only installs.
+    description: What to measure, as typed after xla-bench in a shell, such as `suite benchmarks.toml`. If empty, the action only installs.
     default: ""
   baseline:
     description: A result or a history to compare with. A regression fails the step. If it does not exist, nothing is compared.
     default: ""
   threshold:
-    description: The smallest change that counts, as for `--threshold`. Empty keeps a suite's own thresholds, or else 1%.
+    description: The smallest change that counts, as for `--threshold`. If empty, a suite's own thresholds apply, or else 1%.
     default: ""
   publish:
-    description: The flags of `xla-bench publish`. Empty publishes nothing.
+    description: The flags of `xla-bench publish`. If empty, nothing is published.
     default: --github
   token:
-    description: For the pull request's comment.
+    description: The GitHub token for the pull request's comment.
     default: ${{ github.token }}
 
 outputs:
@@ -60,7 +60,7 @@ runs:
         [ -e "$FOLDER/result.json" ] || exit "$((status ? status : 1))"
         if [ -f "$BASELINE" ] || [ -f "$BASELINE/history.json" ] || [ -f "$BASELINE/result.json" ]; then
           xla-bench compare "$BASELINE" "$FOLDER" ${THRESHOLD:+"--threshold=$THRESHOLD"} --format=json > "$FOLDER/comparison.json" || judged=$?
-          # A sound history that has no run like this one yet, as for a new benchmark or machine.
+          # A valid history that has no run like this one yet, as for a new benchmark or machine.
           if [ "$judged" = 1 ] && [ ! -s "$FOLDER/comparison.json" ] && [ -f "$BASELINE/history.json" ]; then
             echo "::warning::The history has no run like this one yet, so nothing was compared."
           elif [ "$judged" -gt "$status" ]; then

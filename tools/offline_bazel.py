@@ -2,9 +2,9 @@
 """Lets Bazel 7 or 9 work where the Bazel Central Registry is out of reach.
 
 xla-bench depends on no Bazel module, but Bazel's own built-in tools do. This writes a local registry of
-empty stand-ins for those modules, and prints the bazelrc lines that select it:
+empty stubs for those modules, and prints the bazelrc lines that select it:
 
-    tools/offline_bazel.py PATH/TO/bazel ~/.cache/bazel-stand-ins > .bazelrc.offline
+    tools/offline_bazel.py PATH/TO/bazel ~/.cache/bazel-stubs > .bazelrc.offline
 """
 
 from __future__ import annotations
@@ -57,7 +57,7 @@ def offline_bazelrc(bazel: Path, folder: Path) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("bazel", type=Path, help="Bazel's own binary, not Bazelisk or a wrapper script")
-    parser.add_argument("folder", type=Path, help="where to keep the stand-ins, one folder for each Bazel release")
+    parser.add_argument("folder", type=Path, help="where to keep the stubs, one folder for each Bazel release")
     args = parser.parse_args()
     if not zipfile.is_zipfile(args.bazel):
         parser.error(f"{args.bazel} is not Bazel's own binary. Packages install that as bazel-real.")

@@ -1,4 +1,4 @@
-"""Measures two setups now, in turns, and says whether head is slower than base.
+"""Measures two setups now, interleaved, and says whether head is slower than base.
 
 A setup is what the shared flags say, changed by its own --base_... or --head_... flags. It stops as soon as the
 answer is known. The exit status is 3 if head is slower or its outputs differ.
@@ -75,7 +75,7 @@ def _paired_programs(args: argparse.Namespace) -> list[tuple[Program, Program]]:
     if not args.modules and not all(own):
         raise InputError("a side has no module.", "Name one for both, or give --base_module and --head_module.")
     if args.modules and all(own):
-        raise InputError(f"{args.modules[0]} would not be run.", "Leave out it, --base_module or --head_module.")
+        raise InputError(f"{args.modules[0]} would not be run.", "Leave out MODULE, --base_module or --head_module.")
     shared = load_programs(args.modules)
     base, head = (load_programs([path]) if path else shared for path in own)
     if len(base) == len(head) == 1 and base[0].name != head[0].name:

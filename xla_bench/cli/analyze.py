@@ -52,7 +52,7 @@ def add_flags(parser: Parser) -> None:
         help=f"rows of each table, or 0 for all; default: {DEFAULT_TOP}, but all in JSON and CSV",
     )
     parser.add_argument(
-        "--filter", metavar="PATTERN", help=f"only events whose op, kernel or scope holds this: {FILTER_HELP}"
+        "--filter", metavar="PATTERN", help=f"only events whose op, kernel or scope matches: {FILTER_HELP}"
     )
     parser.add_argument("--start", type=_moment, metavar="TIME", help="from the profile's start: 1.5, 1.5s, 20ms")
     parser.add_argument("--end", type=_moment, metavar="TIME", help="where that time window ends")

@@ -1,7 +1,7 @@
 """Says whether one stored result is slower than another, and why.
 
 Each side is a result's folder or JSON file, or a trace; BASE may also be a history site. The exit status is 3
-on a regression or a blown budget, and 1 if a benchmark is missing or fails. HEAD is judged by the thresholds and
+on a regression or an exceeded budget, and 1 if a benchmark is missing or fails. HEAD is judged by the thresholds and
 budgets that it was run with, unless a flag overrides them. Runs with --processes=5 give the narrowest intervals.
 
 Example:

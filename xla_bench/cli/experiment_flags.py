@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 PAIR_TIME_BUDGET = 5.0
 _CHANGED: dict[str, dict[str, Any]] = {
     "processes": {"default": None, "help": "pairs of processes (default: until the verdict is known)"},
-    "time_budget": {"default": PAIR_TIME_BUDGET, "help": "the longest to sample in one pair of processes"},
+    "time_budget": {"default": PAIR_TIME_BUDGET, "help": "the maximum sampling time in one pair of processes"},
     "profile": {"help": "skip the profile, and so the ops that changed"},
 }
 
@@ -29,7 +29,7 @@ def add_experiment_flags(parser: Parser) -> None:
         type=FlagType(values.SECONDS),
         default=60.0,
         metavar="SECONDS",
-        help="for one comparison, which still takes five pairs of processes (default %(default)g)",
+        help="the time limit for one comparison; at least five pairs of processes still run (default %(default)g)",
     )
     parser.add_argument(
         "--tolerance",

@@ -69,7 +69,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         _complain(f"error: {place}: {error.strerror or error}.\n  {remedy}")
         return ExitStatus.FAILED
     except MemoryError:
-        _complain("error: there is too little memory for this input.\n  Free some, raise its limit, or give less.")
+        _complain(
+            "error: there is too little memory for this input.\n  Free some, raise its limit, or use a smaller input."
+        )
         return ExitStatus.FAILED
     return status
 

@@ -23,7 +23,7 @@ DEFAULT_TOP = 20
 
 def add_format_flag(parser: Parser, *more_formats: str) -> None:
     parser.add_argument(
-        "--format", **one_of(*FORMATS, *more_formats), default="table", help="what standard output holds"
+        "--format", **one_of(*FORMATS, *more_formats), default="table", help="the format of standard output"
     )
 
 

@@ -20,7 +20,7 @@ from xla_bench.system.errors import ExitStatus, InputError
 
 def add_flags(parser: Parser) -> None:
     parser.add_argument("result", type=Path, metavar="RESULT", help="what to report on")
-    parser.add_argument("--format", **one_of(*FORMATS), help="default: by the ending of --output, or else table")
+    parser.add_argument("--format", **one_of(*FORMATS), help="default: by the extension of --output, or else table")
     parser.add_argument("--output", type=Path, metavar="FILE", help="default: standard output")
     parser.add_argument("--baseline", type=Path, metavar="PATH", help="a result or a history to compare it with")
     parser.add_argument("--benchmark", action="append", metavar="ID", help="only this benchmark; can be repeated")

@@ -32,7 +32,7 @@ def add_flags(parser: Parser) -> None:
         action="append",
         default=[],
         metavar="PATTERN",
-        help=f"only modules whose name holds this: {FILTER_HELP}",
+        help=f"only modules whose name matches: {FILTER_HELP}",
     )
     parser.add_boolean("--all_modules", help="sample and show a dump's trivial modules like the others")
     job_flags.add_option_flags(parser, Scope.ALL)

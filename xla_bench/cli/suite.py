@@ -42,7 +42,7 @@ def add_flags(parser: Parser) -> None:
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="the suite")
     parser.add_boolean("--list", help="show the plan, and run nothing")
     parser.add_argument(
-        "--filter", action="append", default=[], metavar="PATTERN", help=f"only jobs whose id holds this: {FILTER_HELP}"
+        "--filter", action="append", default=[], metavar="PATTERN", help=f"only jobs whose id matches: {FILTER_HELP}"
     )
     parser.add_argument(
         "--tags",

@@ -1,6 +1,6 @@
 """Searches XLA's flags for a setting that makes a module faster.
 
-Each setting races the default. Losers drop out early, and so does any setting that changes the outputs. The winner
+Each setting is compared with the default. Slow ones are dropped early, as is any that changes the outputs. The winner
 counts only if it wins again on fresh samples. Without --search, it tries a short list for the backend.
 
 Examples:
@@ -29,7 +29,7 @@ def add_flags(parser: Parser) -> None:
         action="append",
         default=[],
         metavar="FLAG[=A,B]",
-        help="a flag and its values to try; alone, true and false; part values that hold commas with |",
+        help="a flag and its values to try (default: true and false); if values contain commas, separate them with |",
     )
     parser.add_argument(
         "--metric",

@@ -19,10 +19,13 @@ def add_threshold_flags(parser: Parser, default: str = "1%% for time") -> None:
         action="extend",
         default=[],
         metavar="[METRIC=]N%",
-        help=f"the least change that counts, such as 2%% or 2%%,planned_memory=10%% (default: {default})",
+        help=f"the smallest change that counts, such as 2%% or 2%%,planned_memory=10%% (default: {default})",
     )
     parser.add_argument(
-        "--confidence", type=parsed_by(_confidence), metavar="N%", help="that all intervals hold (default: 99%%)"
+        "--confidence",
+        type=parsed_by(_confidence),
+        metavar="N%",
+        help="the simultaneous confidence level of all intervals (default: 99%%)",
     )
 
 

@@ -1,4 +1,4 @@
-"""The values of XLA's flags that `tune` tries: those that the user names, or a ready list."""
+"""The values of XLA's flags that `tune` tries: those that the user names, or a built-in list."""
 
 import re
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ READY_LISTS = {
 
 def ready_values(backend: str) -> dict[str, list[str]]:
     if backend not in READY_LISTS:
-        raise InputError(f"there is no ready list of flags for {backend}.", "Name your own: --search=FLAG=A,B")
+        raise InputError(f"there is no built-in list of flags for {backend}.", "Name your own: --search=FLAG=A,B")
     return READY_LISTS[backend]
 
 

@@ -74,7 +74,7 @@ class PairedRun:
             except SideFailed as error:
                 if not self.is_interleaved or self.pairs or error.kind not in _LACK_OF_ROOM:
                     raise
-                self.why_not_interleaved = f"they cannot both be alive at once ({error.cause.rstrip('.')})"
+                self.why_not_interleaved = f"both processes cannot run at once ({error.cause.rstrip('.')})"
                 pair = stack.enter_context(self._open_pair())
             profile = pair.profile if self._always_profiles else None
             self._count(pair, [profile(side) for side in (0, 1)] if profile else pair.measurements)

@@ -116,7 +116,7 @@ def _notices(reference: Entry, runs: int, short: list[str], outliers: list[str])
         f"of {format_names(short)}.",
         "history_moved": outliers
         and f"The history's newest run is itself far from the baseline in {format_names(outliers)}. "
-        "A like change in head may have come before it.",
+        "A similar change in head may have come before it.",
     }
     return [Notice(code=code, message=message) for code, message in messages.items() if message]
 

@@ -62,7 +62,7 @@ class Runtime:
     """What runs the program."""
 
     backend: str = option(
-        "auto", values.choice(*BACKENDS), Scope.SOFTWARE, "one that you name never falls back", Changes.BENCHMARK
+        "auto", values.choice(*BACKENDS), Scope.SOFTWARE, "only auto falls back to the CPU", Changes.BENCHMARK
     )
     engine: str = option(
         "embedded", values.choice(*ENGINES), Scope.SOFTWARE, "the XLA in jaxlib, or your own build", Changes.BENCHMARK
@@ -156,7 +156,7 @@ class Sampling:
         None, values.count(1), Scope.SAMPLING, "samples per process (default: until precise)", Changes.NOTHING
     )
     time_budget: float = option(
-        3.0, values.SECONDS, Scope.SAMPLING, "the longest to sample in one process", Changes.NOTHING
+        3.0, values.SECONDS, Scope.SAMPLING, "the maximum sampling time in one process", Changes.NOTHING
     )
     processes: int = option(1, values.count(1), Scope.PROCESS, "fresh processes to measure in", Changes.NOTHING)
     trivial_time: float = 0.0  # a module that is faster than this is sampled only briefly
@@ -169,8 +169,8 @@ class Job:
     arguments: Arguments = Arguments()
     sampling: Sampling = Sampling()
     params: Mapping[str, Cell] = dataclasses.field(default_factory=dict)
-    num_replicas: int | None = option(None, values.count(1), Scope.MODULE, "if the module does not show it")
-    num_partitions: int | None = option(None, values.count(1), Scope.MODULE, "if the module does not show it")
+    num_replicas: int | None = option(None, values.count(1), Scope.MODULE, "replicas, if the module does not say")
+    num_partitions: int | None = option(None, values.count(1), Scope.MODULE, "partitions, if the module does not say")
     dims: Mapping[str, int] | None = option(
         None, values.DIMS, Scope.MODULE, "the sizes of symbolic dimensions (default: from --inputs)", Changes.BENCHMARK
     )
@@ -201,7 +201,7 @@ class Job:
         embedded_only=True,
     )
     profile: bool = option(True, values.BOOLEAN, Scope.SAMPLING, "skip the profile and the op table", Changes.NOTHING)
-    timeout: float = option(600.0, values.SECONDS, Scope.PROCESS, "the limit for one benchmark", Changes.NOTHING)
+    timeout: float = option(600.0, values.SECONDS, Scope.PROCESS, "the time limit for one benchmark", Changes.NOTHING)
     dump_outputs: Path | None = option(
         None, values.NPZ_TO_WRITE, Scope.OUTPUTS, "save the outputs: arr_0, arr_1, ...", Changes.NOTHING
     )

@@ -176,7 +176,7 @@ def _warnings(
             continue
         shared = _judged(old, new, thresholds)
         if (old.kind == Kind.ANALYZE) != (new.kind == Kind.ANALYZE):
-            message = f"{new.id}: a trace's totals cannot be set against one run's times. Compare the two traces."
+            message = f"{new.id}: a trace's totals cannot be compared with one run's times. Compare the two traces."
             yield Notice(code="kinds_differ", message=message)
         elif lost := [name for name in old.metrics if thresholds.judges(name) and name not in shared]:
             yield Notice(code="metric_lost", message=f"{new.id}: head did not measure {', '.join(lost)}.")

@@ -168,7 +168,7 @@ def _replay(
     if not swapped:
         raise Failure(
             "unsupported",
-            f"{origin} is already optimized, and the {backend} compiler did not let us put it in place.",
+            f"{origin} is already optimized, and the {backend} compiler could not replay it.",
             "Remove any XLA flag that disables passes, or use --engine=hlo_runner.",
         )
     return outcome
