@@ -7,12 +7,12 @@ from xla_bench.toolchain import bazelrc
 @settings(derandomize=True, database=None, deadline=None)
 @given(st.lists(st.text(st.sampled_from("ab \"'\\#=é-$"), max_size=8), max_size=4))
 def test_any_words_survive_being_written_and_read(words):
-    assert bazelrc.parse(bazelrc.format_line("build", *words) + "\n") == [bazelrc.Line("build", "", tuple(words))]
+    assert bazelrc.parse(bazelrc.format_line("build", *words) + "\n") == [bazelrc.RcLine("build", "", tuple(words))]
 
 
 def test_comments_continuations_and_windows_line_ends_are_understood():
     text = "# note\r\nbuild:a --x='1 2' \\\r\n  --y # why\r\n\r\n"
-    assert bazelrc.parse(text) == [bazelrc.Line("build", "a", ("--x=1 2", "--y"))]
+    assert bazelrc.parse(text) == [bazelrc.RcLine("build", "a", ("--x=1 2", "--y"))]
 
 
 def test_a_config_expands_where_it_stands_with_common_before_build():
