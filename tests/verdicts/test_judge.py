@@ -13,7 +13,7 @@ from tests.verdicts.records import benchmark, exact, result, times
 from xla_bench.history.loading import load_subject
 from xla_bench.reports.junit import render_junit
 from xla_bench.results.criteria import Criteria, Limits
-from xla_bench.results.model import Setup, metrics_of
+from xla_bench.results.model import Module, Setup, metrics_of
 from xla_bench.suites.plan import JobSelection, make_plan
 from xla_bench.suites.result_folder import manifest_of
 from xla_bench.suites.suite_file import load_suite
@@ -144,3 +144,17 @@ def test_a_flag_for_a_metric_that_nothing_measured_gets_a_warning():
     side = result(benchmark(metrics={"planned_memory": exact(1)}))
     (warning,) = judge(side, Baseline(side), Criteria(threshold={"device_time": 0.5})).warnings
     assert warning.code == "metric_unused" and "device_time" in warning.message
+
+
+@pytest.mark.parametrize(
+    ("command", "ratios"),
+    [("xla-bench run dump/", [1, 4]), ("", [1, 4]), ("xla-bench run dump/2.hlo dump/1.hlo", [2, 2])],
+)
+def test_pairing_by_order_is_not_misled_by_a_module_that_grew_to_be_its_folders_largest(command, ratios):
+    def module(id, file, size):
+        source = Module(name=id, sha256="", format="hlo", origin=f"dump/{file}.hlo")
+        return benchmark(id, module=source, metrics={"planned_memory": exact(size)})
+
+    base = replace(result(module("init", 1, 20), module("step", 2, 10)), command=["xla-bench", "run", "dump"])
+    head = replace(result(module("new_step", 2, 40), module("new_init", 1, 20)), command=command.split())
+    assert [row.ratio for row in judge(head, Baseline(base), Criteria(), by_order=True).comparisons] == ratios

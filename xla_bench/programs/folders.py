@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
 
 from xla_bench.system.errors import InputError
@@ -27,6 +28,11 @@ def name_for(path: Path) -> str:
 def is_dumped(path: Path) -> bool:
     """Whether XLA or jax named the file."""
     return bool(_DUMP_COUNTER.match(path.name))
+
+
+def named_folder_of(file: Path, named: Collection[Path]) -> Path | None:
+    """The folder among the `named` paths that brought in `file`. None for a file that was named itself."""
+    return file.parent if file not in named and file.parent in named else None
 
 
 def module_files(folder: Path) -> list[Path]:

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
-from xla_bench.programs.folders import is_dumped
+from xla_bench.programs.folders import is_dumped, named_folder_of
 from xla_bench.programs.loading import load_programs
 from xla_bench.programs.program import Program
 from xla_bench.programs.sizes import SmallProgram, size_of
@@ -19,13 +19,9 @@ _MOST_ALWAYS_SHOWN = 3  # a dump of so few modules fits a screen
 def select_programs(paths: Sequence[str], filters: Sequence[str] = (), all_modules: bool = False) -> list[Program]:
     """The modules whose names match any filter, each folder's largest first. What a filter asks for is not folded."""
     named = {Path(path) for path in paths}
-
-    def folder_of(program: Program) -> Path | None:
-        file = Path(program.origin)
-        return file.parent if file not in named and file.parent in named else None
-
+    groups = itertools.groupby(load_programs(paths), lambda each: named_folder_of(Path(each.origin), named))
     programs: list[Program] = []
-    for folder, group in itertools.groupby(load_programs(paths), folder_of):
+    for folder, group in groups:
         own = list(group)
         programs += _largest_first(own, fold=not (filters or all_modules)) if folder else own
     return _matching(programs, filters) if filters else programs

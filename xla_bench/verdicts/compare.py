@@ -1,6 +1,7 @@
 """Verdicts on two stored results."""
 
 import collections
+import itertools
 import math
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from xla_bench.programs.folders import named_folder_of
 from xla_bench.results.comparison import Comparison, Comparisons
 from xla_bench.results.criteria import Criteria
 from xla_bench.results.enums import Kind, Status, Verdict, is_failure
@@ -96,9 +98,21 @@ def _match(base: Result, head: Result, by_order: bool) -> list[tuple[Benchmark |
                 "so they cannot be paired by order.",
                 "Leave out --by_order to pair them by id.",
             )
-        return list(zip(base.benchmarks, head.benchmarks, strict=True))
+        return list(zip(_in_named_order(base), _in_named_order(head), strict=True))
     old, new = _by_id(base, "base"), _by_id(head, "head")
     return [(old.get(id), new.get(id)) for id in {**old, **new}]
+
+
+def _in_named_order(result: Result) -> list[Benchmark]:
+    """A folder's modules are stored largest first, and a change can reorder them. Their files' names it cannot."""
+
+    def file_of(benchmark: Benchmark) -> Path:
+        return Path((benchmark.module and benchmark.module.origin) or "")
+
+    # The API takes one path, and records no command.
+    named = {Path(word) for word in result.command[2:]} or {file_of(each).parent for each in result.benchmarks}
+    groups = itertools.groupby(result.benchmarks, lambda each: named_folder_of(file_of(each), named))
+    return [each for folder, group in groups for each in (sorted(group, key=file_of) if folder else group)]
 
 
 def _by_id(result: Result, side: str) -> dict[str, Benchmark]:
