@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import math
 import shlex
 
 import pytest
@@ -13,6 +14,7 @@ from xla_bench.api.benchmark import _checked
 from xla_bench.cli import ab, job_flags
 from xla_bench.cli.experiment_flags import only_job
 from xla_bench.cli.main import parser_of
+from xla_bench.engines.environment import setup_of
 from xla_bench.engines.resolve import make_job
 from xla_bench.experiments.commands import SOFTWARE_CHOICES, command_for
 from xla_bench.jobs.option import Changes
@@ -109,6 +111,17 @@ def test_an_option_that_changes_what_is_measured_is_repeated_and_recorded(name, 
         assert make_job(PROGRAM, flag_options("run", *shlex.split(command_for("run", job, []))[3:]), {}) == job
     if not hasattr(Setup(), OPTIONS[name].recorded_as or name):
         assert list(recorded_options(with_recorded_options(Setup(), job), OPTIONS[name].changes)) == [name]
+
+
+def test_any_variable_that_a_job_sets_is_recorded_unless_it_may_be_a_secret(monkeypatch):
+    monkeypatch.setenv("EDITOR", "vi")
+    variables = {"NVIDIA_TF32_OVERRIDE": "0", "my_key": "abc", "HF_TOKEN": "abc"}
+    recorded = setup_of(make_job(PROGRAM, {"environment": variables}, {}), 1).environment
+    assert recorded.keys() & {*variables, "EDITOR"} == {"NVIDIA_TF32_OVERRIDE"}
+
+
+def test_an_infinite_time_is_the_longest_one():
+    assert _checked({"time_budget": math.inf}) == _checked({"time_budget": 1e9})
 
 
 def test_a_target_from_a_file_is_repeated_by_its_path(tmp_path):

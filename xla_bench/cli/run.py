@@ -20,7 +20,7 @@ from xla_bench.cli.parser import Parser
 from xla_bench.cli.progress import say, showing_progress, warn
 from xla_bench.jobs.job import Job
 from xla_bench.jobs.option import Scope
-from xla_bench.jobs.schema import OptionValues, uses_runner
+from xla_bench.jobs.schema import OptionValues, conflict, uses_runner
 from xla_bench.system.errors import ExitStatus, InputError
 from xla_bench.system.patterns import FILTER_HELP
 
@@ -83,7 +83,7 @@ def _jobs_from(args: argparse.Namespace) -> list[Job]:
     if ranks and "dump_outputs" in options and not args.enable_mock_nccl:
         raise InputError("--dump_outputs needs all the outputs on one host.", "Run the module on one host for that.")
     if args.build:
-        _build_first(options)
+        _build_first(job_flags.for_each_target(options, args)[0])
         options["engine"] = "hlo_runner"
     jobs = job_flags.jobs_from(
         args, programs, runner_flags.with_runner_options(options, args), prefer_built_runner=not args.extract
@@ -96,7 +96,9 @@ def _build_first(options: OptionValues) -> None:
     from xla_bench.toolchain.build import rebuild_current
     from xla_bench.toolchain.configuration import require_configuration
 
-    if options.keys() & {"hlo_runner", "python", "jax", "plugin", "imports"} or options.get("engine") == "embedded":
+    if "hlo_runner" in options or options.get("engine") == "embedded":
         raise InputError("--build runs the configured XLA, but another flag chooses what runs.", "Give one of them.")
+    if problem := conflict({**options, "engine": "hlo_runner"}, "--"):  # now, and not after an hour's build
+        raise InputError(*problem)
     with showing_progress() as progress:
         rebuild_current(require_configuration(), progress, warn)

@@ -33,8 +33,10 @@ def child_environment(runtime: Runtime) -> dict[str, str]:
 
 
 def recorded_environment(runtime: Runtime) -> dict[str, str]:
+    """Those that the user set for this job, and the inherited ones that can change a timing."""
     variables = _variables(runtime)
-    names = (name for name in sorted(variables) if _TUNING.fullmatch(name) and not _NOT_RECORDED.match(name))
+    relevant = (name for name in sorted(variables) if name in runtime.environment or _TUNING.fullmatch(name))
+    names = (name for name in relevant if not _NOT_RECORDED.match(name.upper()))
     return {name: variables[name].encode(errors="replace").decode() for name in names}
 
 

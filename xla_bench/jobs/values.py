@@ -114,8 +114,8 @@ def positive(value: object, unit: str = "") -> float:
 
 
 def seconds(value: object) -> float:
-    # People write 1e9 for "no limit", which timers and Slurm cannot hold.
-    return min(positive(value, "s"), _LONGEST_SECONDS)
+    # People write 1e9 or math.inf for "no limit", which timers and Slurm cannot hold.
+    return _LONGEST_SECONDS if value == math.inf else min(positive(value, "s"), _LONGEST_SECONDS)
 
 
 def fraction(value: object) -> float:
@@ -152,7 +152,6 @@ def is_python_version(python: object) -> bool:
 
 
 def suggestion(word: str, valid: Collection[str]) -> str:
-
     nearest = difflib.get_close_matches(word[:100], list(valid), n=1)
     return f"Did you mean {nearest[0]}?" if nearest else f"Use one of: {', '.join(valid)}."
 
