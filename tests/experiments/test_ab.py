@@ -13,7 +13,10 @@ import pytest
 
 from tests import support
 from tests.experiments.modules import NO_FUSION, OUTER_SUM, loop_module
+from xla_bench.experiments.shared_inputs import interleaving_obstacle
 from xla_bench.installs.jax_releases import python_for_jax
+from xla_bench.jobs.job import Job, Runtime
+from xla_bench.programs.program import Program
 from xla_bench.results.store import load_result
 from xla_bench.system.errors import XlaBenchError
 
@@ -146,3 +149,9 @@ def test_with_a_target_it_only_compiles_and_names_the_kernels_that_appeared(ab):
     memory, kernels = found["comparisons"]
     assert (memory["metric"], kernels["metric"], kernels["verdict"]) == ("planned_memory", "kernel_count", "regressed")
     assert any(op["change"] == "appeared" and "broadcast" in op["name"] for op in memory["ops"])
+
+
+def test_a_warm_side_is_not_interleaved_with_one_that_clears_the_cache():
+    warm, cold = (Job(Program("a", "hlo", b"", "a"), Runtime("cpu"), cold_cache=each) for each in (False, True))
+    assert interleaving_obstacle([warm, cold]) == "one side would clear the other's cache"
+    assert interleaving_obstacle([warm, warm]) is interleaving_obstacle([cold, cold]) is None

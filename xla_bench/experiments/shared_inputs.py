@@ -76,6 +76,8 @@ def interleaving_obstacle(jobs: Sequence[Job]) -> str | None:
     """Why the sides must alternate as whole processes, if that is known before they start."""
     if any(job.runtime.engine != "embedded" for job in jobs):
         return "hlo_runner_main cannot be paused between runs"
+    if jobs[0].cold_cache != jobs[1].cold_cache:
+        return "one side would clear the other's cache"
     return "a TPU serves one process at a time" if resolve_backend(jobs[0].runtime.backend) == "tpu" else None
 
 
