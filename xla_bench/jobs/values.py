@@ -70,9 +70,9 @@ def words(value: object) -> tuple[str, ...]:
 
 
 def boolean(value: object) -> bool:
-    if not isinstance(value, bool):
+    if value not in (True, False):
         raise ValueError(f"{shown(value)} is neither true nor false.")
-    return value
+    return bool(value)
 
 
 def integer(minimum: int, maximum: float = 2**31 - 1) -> Callable[[object], int]:
