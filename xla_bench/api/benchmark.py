@@ -24,6 +24,7 @@ from xla_bench.reports.markdown import render_markdown
 from xla_bench.reports.result import result_document
 from xla_bench.reports.saving import recording
 from xla_bench.reports.terminal import print_document
+from xla_bench.results.enums import ErrorKind, Status
 from xla_bench.results.model import Result
 from xla_bench.suites.reserving import reserving
 from xla_bench.system.errors import InputError
@@ -85,8 +86,8 @@ def benchmark(
     with reserving(jobs, say), recording(Path(output_dir) if output_dir else None, []) as writer:
         measure_all(jobs, writer, lambda _: None)
     result = writer.result(complete=True)
-    if all(each.status != "ok" for each in result.benchmarks):
-        raise JobFailed(result.benchmarks[0].error_kind or "error", result.benchmarks[0].error or "")
+    if all(each.status != Status.OK for each in result.benchmarks):
+        raise JobFailed(result.benchmarks[0].error_kind or ErrorKind.ERROR, result.benchmarks[0].error or "")
     return Run(result, writer.folder.absolute())
 
 

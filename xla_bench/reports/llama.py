@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from xla_bench.reports.document import Document, Facts, Heading, Paragraph
+from xla_bench.results.enums import Kind, Status
 from xla_bench.results.model import Benchmark, Cell, Column, Notice, Table
 from xla_bench.results.tables import columns
 from xla_bench.workloads.llama import offline
@@ -27,7 +28,7 @@ _COMPILED = columns(
 
 def llama_document(case: LlamaCase, benchmarks: Sequence[Benchmark]) -> Document:
     """For the benchmarks of one model on one setup. `case` is any of theirs."""
-    done = [each for each in benchmarks if each.status == "ok"]
+    done = [each for each in benchmarks if each.status == Status.OK]
     mixes = [each for each in done if "offline" in each.tables]
     steps = [each for each in done if "offline" not in each.tables]
     timed = [each for each in steps if each.main_time()]
@@ -90,7 +91,7 @@ def _facts(case: LlamaCase, benchmarks: Sequence[Benchmark]) -> list[tuple[str, 
     facts = [("model", f"{size} parameters, {case.dtype}, {case.source.weights}{stored}")]
     for first in benchmarks[:1]:
         setup = first.setup
-        absent = ", compiled and not run" if first.kind == "compile" else ""
+        absent = ", compiled and not run" if first.kind == Kind.COMPILE else ""
         facts.append(("devices", f"{case.devices} x {setup.device_kind}{absent}, jax {setup.versions.get('jax')}"))
         facts += [("XLA flags", " ".join(setup.xla_flags))] if setup.xla_flags else []
     return facts

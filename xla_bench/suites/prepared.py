@@ -12,6 +12,7 @@ from xla_bench.devices.description import Machine, Record
 from xla_bench.engines.failures import JobFailed
 from xla_bench.jobs.job import Job, JobFiles, Progress
 from xla_bench.measure.jobs import measure_job
+from xla_bench.results.enums import ErrorKind, Kind, Status
 from xla_bench.results.folder import unique_stem
 from xla_bench.results.model import Benchmark, Notice, Setup
 from xla_bench.results.store import load_record, to_json
@@ -75,7 +76,7 @@ def job_record(folder: Path, id: str) -> JobRecord | None:
 
 def failed_by(planned: PlannedJob, error: XlaBenchError) -> Benchmark:
     kind = error.kind if isinstance(error, JobFailed) else "input" if isinstance(error, InputError) else "setup"
-    return unmeasured(planned, "timeout" if kind == "timeout" else "failed", str(error), kind)
+    return unmeasured(planned, Status.TIMEOUT if kind == ErrorKind.TIMEOUT else Status.FAILED, str(error), kind)
 
 
 def unmeasured(planned: PlannedJob, status: str, why: str, kind: str | None = None) -> Benchmark:
@@ -84,7 +85,7 @@ def unmeasured(planned: PlannedJob, status: str, why: str, kind: str | None = No
         id=planned.id,
         name=planned.name,
         params=dict(planned.params),
-        kind="compile" if "target" in options else "run",
+        kind=Kind.COMPILE if "target" in options else Kind.RUN,
         status=status,
         error=why,
         error_kind=kind,

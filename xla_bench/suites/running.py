@@ -10,6 +10,7 @@ import msgspec
 from xla_bench.devices.description import Machine
 from xla_bench.devices.probe import describe_machine
 from xla_bench.jobs.job import Progress
+from xla_bench.results.enums import Status
 from xla_bench.results.model import Benchmark, Result
 from xla_bench.results.writer import ResultWriter
 from xla_bench.suites import durations, slurm
@@ -42,7 +43,7 @@ def run_plan(plan: SuitePlan, folder: Path, options: ExecutorOptions, watcher: W
         if (ready := prepared.get(benchmark.id)) is None:
             return benchmark.id in plan.known_ids  # a flag leaves it out this time
         # A full disk costs only the profile, and leaves the status ok.
-        is_whole = benchmark.status == "ok" and all(warning.code != "profile_failed" for warning in benchmark.warnings)
+        is_whole = benchmark.status == Status.OK and all(each.code != "profile_failed" for each in benchmark.warnings)
         record = job_record(folder, benchmark.id) if is_whole else None
         return isinstance(ready, PreparedJob) and record is not None and record.fingerprint == ready.fingerprint
 
@@ -78,7 +79,7 @@ def _run(
         writer.add(benchmark)
         left.pop(benchmark.id, None)
         watcher.finished(benchmark)
-        return not options.fail_fast or benchmark.status in ("ok", "skipped")
+        return not options.fail_fast or benchmark.status in (Status.OK, Status.SKIPPED)
 
     def run(ready: PreparedJob, progress: Progress) -> Benchmark:
         assert machine is not None

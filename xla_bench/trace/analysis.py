@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
 
+from xla_bench.results.enums import Kind, Status
 from xla_bench.results.model import Benchmark, Metric, Notice, Setup, Table, metrics_of
 from xla_bench.system.errors import InputError
 from xla_bench.trace.compilations import CompileSpan
@@ -88,8 +89,8 @@ def analyze_trace(name: str, selection: Selection, query: Query) -> Benchmark:
     return Benchmark.new(
         id=name,
         name=name,
-        kind="analyze",
-        status="ok",
+        kind=Kind.ANALYZE,
+        status=Status.OK,
         setup=Setup(
             backend=trace.devices[0].backend if trace.devices else None,
             device_count=len(trace.devices) or None,
