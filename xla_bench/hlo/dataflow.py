@@ -12,6 +12,7 @@ from xla_bench.hlo.text import Computation, HloText, Instruction
 
 _CALLS = ("call", "fusion", "while", "conditional")
 _TRANSPARENT_TARGETS = ("Sharding", "SPMDFullToShardShape", "SPMDShardToFullShape", "xla.sdy.", "LayoutConstraint")
+_MOST_CALLS = 100_000  # nested calls multiply
 
 
 @dataclasses.dataclass(eq=False)
@@ -65,6 +66,10 @@ class Value(NamedTuple):
     def operand(self, number: int) -> Value:
         return Value(self.call, self.instruction.operands[number]).origin()
 
+    def operand_shape(self, number: int) -> Leaf:
+        """As this op sees it. Inside a shard_map that is one shard, while the origin has the whole array's shape."""
+        return Value(self.call, self.instruction.operands[number]).shape
+
     def callee(self, role: str) -> Call:
         return self.call.callee(self.name, self.instruction.callee(role))
 
@@ -115,6 +120,8 @@ class Dataflow:
         for call in self._calls:
             sites = (each for each in call.body.instructions.values() if each.opcode in _CALLS)
             self._calls += (call.callee(site.name, name) for site in sites for name in site.called)
+            if len(self._calls) > _MOST_CALLS:
+                raise OverflowError(f"the module makes over {_MOST_CALLS} calls")
 
     def sites(self, *opcodes: str) -> Iterator[Value]:
         for call in self._calls:

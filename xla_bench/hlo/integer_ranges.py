@@ -30,7 +30,9 @@ class IntegerRanges:
         self._known: dict[Value, Range | None] = {}
 
     def known(self, value: Value, depth: int = 0) -> Range | None:
-        if value not in self._known and depth < _DEEPEST and (value.shape.is_integer or value.shape.element == "pred"):
+        # A constant is shared, so one that lies too deep for this value may lie next to another.
+        in_reach = depth < _DEEPEST or (depth < 2 * _DEEPEST and value.opcode in (*REARRANGING, "constant", "iota"))
+        if value not in self._known and in_reach and (value.shape.is_integer or value.shape.element == "pred"):
             self._known[value] = None  # a loop may lead back here
             self._known[value] = self._derive(value, depth + 1)
         return self._known.get(value)

@@ -12,14 +12,14 @@ import numpy as np
 from xla_bench.hlo.dataflow import Dataflow
 from xla_bench.hlo.packing import pack
 from xla_bench.hlo.shapes import Leaf, leaves_of
-from xla_bench.hlo.text import read_module
+from xla_bench.hlo.text import HloText, read_module
 
 from . import arguments, npz, xla
 from .failure import Failure, Notice
-from .indices import find_indices
 from .placement import Split, splits_of
 from .reading import ParsedModule
 from .topology import Topology
+from .uses import find_uses
 from .values import dtype_of
 
 # A shape, the true sizes of a dynamic one, and then the values up to the next shape.
@@ -38,7 +38,7 @@ class Exchange:
     def random_input_warnings(self, mode: str) -> list[Notice]:
         module, splits = self._source.structure, self._splits("arguments", None)
         warnings = arguments.generate(module, splits, self._needed, mode, 0)[1]
-        indexing = _unbounded_indices(Dataflow(module), mode) if "random" in mode else []
+        indexing = _unbounded_indices(module, mode) if "random" in mode else []
         if not (unbounded := [at for at in indexing if splits[at].whole.size > 1]):
             return warnings
         cause = "argument {} is used to index, and the runner's random values for it are likely to be out of range"
@@ -86,15 +86,14 @@ class Exchange:
         return splits_of(which, self._source, structure, shardings, self._needed)
 
 
-def _unbounded_indices(flow: Dataflow, mode: str) -> list[int]:
+def _unbounded_indices(module: HloText, mode: str) -> list[int]:
     """The runner's integers cover their type's range, unless a gather or a scatter takes them as they are."""
-    indices = find_indices(flow)
+    indices = find_uses(module).indices
     positions = indices.guessed | {
-        position
-        for position, wanted in indices.wanted.items()
-        if any(want.strict or want.total or (want.table_bytes and not want.wraps) for want in wanted)
+        position for position, wanted in indices.wanted.items() if any(want.must_fit for want in wanted)
     }
-    if mode != "use_random_normal_inputs":
+    if indices.wanted and mode != "use_random_normal_inputs":
+        flow = Dataflow(module)
         taken = (site.operand(len(site.instruction.operands) // 2) for site in flow.sites("gather", "scatter"))
         positions -= {flow.arguments[value] for value in taken if value in flow.arguments}
     return sorted(positions)

@@ -29,7 +29,9 @@ def draw_indices(generator: np.random.Generator, leaf: Leaf, wanted: list[Wanted
     if any(want.unique for want in wanted) and high.size == 1 and leaf.size <= (choices := (high - low).item() + 1):
         values = generator.choice(choices, leaf.dims, replace=False) + low
     else:
-        values = generator.integers(low, high, leaf.dims, dtype=np.int64, endpoint=True)
+        # Quantized weights index a codebook, and would take eight times their size as int64.
+        drawn_as = np.dtype(f"{'i' if leaf.element.startswith('s') else 'u'}{max(leaf.bits // 8, 1)}")
+        values = generator.integers(low, high, leaf.dims, dtype=drawn_as, endpoint=True)
     return np.asarray(np.sort(values, axis=None).reshape(leaf.dims) if any(w.sorted for w in wanted) else values)
 
 
@@ -38,12 +40,13 @@ def unrepresentative(module: HloText, indices: Indices, is_random: bool) -> dict
     # Where a single index points makes no difference to the time.
     arrays = {position: leaf for position, leaf in enumerate(module.arguments) if leaf.size > 1}
     strict = {at: [want for want in indices.wanted.get(at, ()) if want.strict] for at in arrays}
-    guessed = {at for at, leaf in arrays.items() if at in indices.guessed or _is_narrowed(leaf, strict[at])}
+    lookups = {at: strict[at] if _is_key(leaf) else indices.wanted.get(at, []) for at, leaf in arrays.items()}
+    guessed = {at for at, leaf in arrays.items() if at in indices.guessed or _is_narrowed(leaf, lookups[at])}
     if not is_random:
         return {"is used to index, and has one value throughout": guessed | {at for at in arrays if strict[at]}}
     work = sum(leaf.bytes for each in module.instructions() if each.opcode not in _FREE_OPCODES for leaf in each.leaves)
     uncached = {
-        at: sum(want.traffic for want in wants if want.table_bytes > _CACHED_BYTES) for at, wants in strict.items()
+        at: sum(want.traffic for want in wants if want.table_bytes > _CACHED_BYTES) for at, wants in lookups.items()
     }
     telling = sum(uncached.values()) > _TELLING_SHARE * work
     return {
@@ -52,6 +55,11 @@ def unrepresentative(module: HloText, indices: Indices, is_random: bool) -> dict
             at for at, traffic in uncached.items() if traffic and telling and at not in guessed
         },
     }
+
+
+def _is_key(leaf: Leaf) -> bool:
+    """Indices drawn from a PRNG key are as uniform as the real ones."""
+    return leaf.element == "u32" and leaf.dims[-1] in (2, 4)
 
 
 def _bounds(leaf: Leaf, wanted: list[Wanted]) -> tuple[Ints, Ints]:
@@ -75,11 +83,11 @@ def _bounds(leaf: Leaf, wanted: list[Wanted]) -> tuple[Ints, Ints]:
     return np.where(bounded, low, loose_low), np.where(bounded, high, loose_high)
 
 
-def _is_narrowed(leaf: Leaf, strict: list[Wanted]) -> bool:
+def _is_narrowed(leaf: Leaf, wanted: list[Wanted]) -> bool:
     """Whether another use keeps the values to a small part of a large table."""
-    low, high = _bounds(leaf, strict)
+    low, high = _bounds(leaf, wanted)
     return any(
-        ((2 * (high - low) < want.high - want.low) & (want.elements is None or want.elements)).any()
-        for want in strict
-        if want.table_bytes > _CACHED_BYTES and want.total is None
+        ((high - low < (want.high - want.low) // 2) & (want.elements is None or want.elements)).any()
+        for want in wanted
+        if want.table_bytes > _CACHED_BYTES and want.total is None and want.must_fit
     )

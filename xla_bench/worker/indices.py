@@ -6,6 +6,7 @@ XLA clamps or drops an index that is out of range, so random integers would read
 from __future__ import annotations
 
 import dataclasses
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -15,10 +16,17 @@ from xla_bench.hlo.dataflow import Dataflow, Value
 from xla_bench.hlo.integer_ranges import REARRANGING, IntegerRanges, before_rearranging
 from xla_bench.hlo.shapes import integers_in
 
-from .element_masks import Mask, along, operand_elements
+from .element_masks import Mask, across_shards, along, operand_elements
 
 _MOST_RANGES_FOR_A_VALUE = 4096
 _CACHE_LINE_BYTES = 64
+_L1_CACHE_BYTES = 1 << 15
+_FOLLOWED_BY_ELEMENT = (*REARRANGING, "all-gather", "concatenate", "dynamic-slice", "gather", "pad")
+_NO_ARITHMETIC = (
+    *_FOLLOWED_BY_ELEMENT,
+    *("compare", "constant", "dynamic-update-slice", "iota", "parameter", "reduce", "scatter", "select", "while"),
+)
+_SOLVERS = ("lapack_", "cusolver_", "hipsolver_", "LuDecomposition")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +43,11 @@ class Wanted:
     unique: bool = False
     table_bytes: int = 0  # the size of what is indexed
     traffic: int = 0  # the bytes that the lookups move
+
+    @property
+    def must_fit(self) -> bool:
+        """Whether other values would end up in one row, as they do at a clamp too."""
+        return self.strict or self.total is not None or (self.table_bytes > 0 and not self.wraps)
 
     def within(self, low: int, high: int) -> Wanted:
         return dataclasses.replace(self, low=low, high=high)
@@ -55,32 +68,47 @@ def find_indices(dataflow: Dataflow) -> Indices:
     search = _Search(dataflow)
     waiting = [*_indexing(dataflow), *_group_sizes(dataflow), *search.comparisons()]
     seen: dict[Value, set[object]] = defaultdict(set)
-    wanted: dict[int, list[Wanted]] = defaultdict(list)
+    wanted: dict[int, dict[Wanted, Wanted]] = defaultdict(dict)
     while waiting:
         value, want = waiting.pop()
-        mask = None if want.elements is None else (want.elements.shape, want.elements.tobytes())
-        if (key := (want.at(None), mask)) in seen[value] or not value.shape.size:
+        if not value.shape.size:
+            continue
+        mask = None
+        if want.elements is not None:
+            elements = across_shards(want.elements, value.shape.dims)
+            want, mask = want.at(elements), (elements.shape, hashlib.sha256(np.packbits(elements)).digest())
+        if (key := (want.at(None), mask)) in seen[value]:
             continue
         seen[value].add(key)
         if want.low > want.high or len(seen[value]) > _MOST_RANGES_FOR_A_VALUE or not value.shape.is_integer:
-            search.give_up(value, want)
+            # Random floats are small, so no remainder spreads them over a table.
+            search.give_up(value, dataclasses.replace(want, wraps=want.wraps and value.shape.is_integer))
         elif value in dataflow.arguments:
-            wanted[dataflow.arguments[value]].append(want)
+            _merge(wanted[dataflow.arguments[value]], want)
         elif not search.ranges.known(value) or value.opcode == "while":
             waiting += search.step_back(value, want)
-    return Indices(dict(wanted), search.guessed | _opaque_uses(dataflow))
+    return Indices({at: list(each.values()) for at, each in wanted.items()}, search.guessed | _opaque_uses(dataflow))
+
+
+def _merge(wanted: dict[Wanted, Wanted], want: Wanted) -> None:
+    """An unrolled loop wants one range of each of many slices, and each mask may be as large as the argument."""
+    key = dataclasses.replace(want, elements=None, traffic=0)
+    if earlier := wanted.get(key):
+        both = None if earlier.elements is None or want.elements is None else earlier.elements | want.elements
+        want = dataclasses.replace(want.at(both), traffic=earlier.traffic + want.traffic)
+    wanted[key] = want
 
 
 def _indexing(dataflow: Dataflow) -> Iterator[tuple[Value, Wanted]]:
     """Each index, with the highest value that is neither clamped nor dropped."""
     for site in dataflow.sites("gather", "scatter"):
-        attributes, table = site.instruction.attributes, site.operand(0).shape
+        attributes, table = site.instruction.attributes, site.operand_shape(0)
         index = site.operand(len(site.instruction.operands) // 2)
         if site.opcode == "gather":
             axes, window = integers_in(attributes["start_index_map"]), integers_in(attributes["slice_sizes"])
         else:
             axes, window = integers_in(attributes["scatter_dims_to_operand_dims"]), _scatter_window(site)
-        moved = site.shape if site.opcode == "gather" else site.operand(-1).shape
+        moved = site.shape if site.opcode == "gather" else site.operand_shape(-1)
         traffic = max(moved.bytes, index.shape.size * _CACHE_LINE_BYTES)
         for component, axis in enumerate(axes):
             want = Wanted(0, table.dims[axis] - window[axis], table_bytes=table.bytes, traffic=traffic)
@@ -91,23 +119,23 @@ def _indexing(dataflow: Dataflow) -> Iterator[tuple[Value, Wanted]]:
                 promised = (attributes.get(name) == "true" for name in ("indices_are_sorted", "unique_indices"))
                 yield index, dataclasses.replace(want, sorted=next(promised), unique=next(promised))
     for site in dataflow.sites("dynamic-slice", "dynamic-update-slice"):
-        table, operands = site.operand(0).shape, site.instruction.operands
-        update = site if site.opcode == "dynamic-slice" else site.operand(1)
-        for axis, (dim, size) in enumerate(zip(table.dims, update.shape.dims, strict=True)):
+        table, operands = site.operand_shape(0), site.instruction.operands
+        update = site.shape if site.opcode == "dynamic-slice" else site.operand_shape(1)
+        for axis, (dim, size) in enumerate(zip(table.dims, update.dims, strict=True)):
             if dim > size and len(operands) > len(table.dims):
                 yield site.operand(len(operands) - len(table.dims) + axis), Wanted(0, dim - size)
 
 
 def _scatter_window(site: Value) -> tuple[int, ...]:
-    attributes, updates = site.instruction.attributes, site.operand(-1).shape.dims
+    attributes, updates = site.instruction.attributes, site.operand_shape(-1).dims
     single = integers_in(attributes["inserted_window_dims"] + attributes.get("input_batching_dims", ""))
     sizes = (updates[axis] for axis in integers_in(attributes["update_window_dims"]))
-    return tuple(1 if axis in single else next(sizes) for axis in range(len(site.operand(0).shape.dims)))
+    return tuple(1 if axis in single else next(sizes) for axis in range(len(site.operand_shape(0).dims)))
 
 
 def _group_sizes(dataflow: Dataflow) -> Iterator[tuple[Value, Wanted]]:
     for site in dataflow.sites("ragged-dot"):
-        rows = site.operand(0).shape.dims[integers_in(site.instruction.attributes["lhs_ragged_dims"])[0]]
+        rows = site.operand_shape(0).dims[integers_in(site.instruction.attributes["lhs_ragged_dims"])[0]]
         yield site.operand(2), Wanted(0, rows, total=rows)
 
 
@@ -129,7 +157,9 @@ class _Search:
         self._given_up: set[Value] = set()
 
     def give_up(self, value: Value, want: Wanted) -> None:
-        if want.strict:
+        is_harmless = not want.strict and 0 < want.table_bytes <= _L1_CACHE_BYTES  # as in a codebook
+        is_count = want.total is not None and value.shape.element == "pred"  # as in positions from an attention mask
+        if want.must_fit and not is_harmless and not is_count:
             self.guessed |= self.dataflow.arguments_behind([value], _value_inputs, self._given_up)
 
     def comparisons(self) -> Iterator[tuple[Value, Wanted]]:
@@ -145,15 +175,20 @@ class _Search:
     def step_back(self, value: Value, want: Wanted) -> list[tuple[Value, Wanted]]:
         """What the operands must be for the value to be as wanted."""
         opcode = value.opcode
-        if opcode in REARRANGING or opcode in ("concatenate", "dynamic-slice"):
+        if opcode in _FOLLOWED_BY_ELEMENT:
+            want = dataclasses.replace(want, sorted=want.sorted and opcode != "gather")
             return [(operand, want.at(mask)) for operand, mask in operand_elements(value, want.elements)]
         if opcode == "select":
             return [(branch, want) for branch in _branches(value)]
         if opcode == "conditional":
             return [(branch, want) for branch in value.inputs()]
-        if opcode in ("gather", "sort", "pad", "all-gather"):
+        if opcode in ("sort", "all-to-all", "collective-permute") or self._only_moves(value):
             moved = dataclasses.replace(want, elements=None, sorted=False)
-            return [(value.operand(value.leaf), moved)]
+            return [(each, moved) for each in _value_inputs(value)]
+        if want.total is not None and opcode == "scatter" and self.ranges.constant(value.operand(-1)) == 1:
+            return []  # a bincount adds up by itself
+        if want.total is not None and (offsets := _differenced(value)):
+            return [(offsets, each) for each in _as_offsets(offsets.shape.size, want.total)]
         if opcode == "reduce-window" and _reduces_with(value) == "add":  # a cumulative sum
             total = want.high + want.strict
             return [(value.operand(0), Wanted(0, total, strict=want.strict, total=total))]
@@ -165,6 +200,15 @@ class _Search:
         loosely = dataclasses.replace(want, elements=None, strict=want.strict and opcode == "while", total=None)
         return [(each, loosely) for each in _value_inputs(value)[: 1 if opcode == "while" else None]]
 
+    def _only_moves(self, value: Value) -> bool:
+        """Whether it overwrites elements, or is a loop's variable that no iteration computes from its last value."""
+        if value.opcode != "while":
+            overwrites = value.opcode == "scatter" and _reduces_with(value) == "parameter"
+            return overwrites or value.opcode == "dynamic-update-slice"
+        behind: set[Value] = set()
+        self.dataflow.arguments_behind(value.inputs()[1:], lambda v: [] if v == value else _value_inputs(v), behind)
+        return value not in behind or all(each.opcode in _NO_ARITHMETIC for each in behind)
+
     def _arithmetic(self, value: Value, want: Wanted) -> list[tuple[Value, Wanted]]:
         opcode, low, high = value.opcode, want.low, want.high
         if want.total is not None or len(value.instruction.operands) not in (2, 3):
@@ -174,18 +218,23 @@ class _Search:
         if not want.wraps and opcode in ("add", "subtract"):
             return self._sum(value, want)
         free = [each for each in value.inputs() if not self.ranges.known(each)]
-        if opcode in ("clamp", "minimum", "maximum") and len(free) == 1:
+        if opcode in ("clamp", "minimum") and len(free) == 1:
             return [(free[0], dataclasses.replace(want, strict=False))]
         if opcode in ("minimum", "maximum"):
             return [(each, want) for each in free]
         constant = self.ranges.constant(value.operand(1)) or 0
         if opcode in ("divide", "shift-right-logical", "shift-right-arithmetic") and constant > 0:
             divisor = constant if opcode == "divide" else 1 << min(constant, 63)
-            return [(value.operand(0), want.within(low * divisor, (high + 1) * divisor - 1))]
+            want = want.within(low * divisor, (high + 1) * divisor - 1)
+            if want.high - want.low + 1 >= 1 << value.shape.bits:  # a hash's top bits, which any value fits
+                want = dataclasses.replace(want, strict=False, wraps=True)
+            return [(value.operand(0), want)]
         if opcode == "remainder" or (opcode == "and" and constant > 0):
-            self.give_up(value.operand(1), want)
             wrapped = want.within(0, constant - (opcode == "remainder") if constant > 0 else high)
-            return [(value.operand(0), dataclasses.replace(wrapped, strict=False, wraps=True))]
+            return [
+                (value.operand(0), dataclasses.replace(wrapped, strict=False, wraps=True)),
+                (value.operand(1), Wanted(high + 1, high + 1, strict=want.strict)),
+            ]
         return []
 
     def _sum(self, value: Value, want: Wanted) -> list[tuple[Value, Wanted]]:
@@ -214,9 +263,29 @@ def _value_inputs(value: Value) -> list[Value]:
     """Without what only chooses among values: ranks from a sort, a top-k or an argmax are in range by themselves."""
     if value.opcode in ("sort", "reduce", "gather", "dynamic-slice"):
         return [value.operand(value.leaf)]
+    if value.opcode in ("scatter", "dynamic-update-slice"):
+        return [value.operand(value.leaf), value.operand(1 if value.opcode != "scatter" else -1)]
+    if value.instruction.target.startswith(_SOLVERS):  # its pivots are a permutation
+        return []
+    if value.opcode == "bitcast-convert" and not value.shape.is_integer:  # random bits are uniform for any key
+        return []
     if value.opcode == "topk" or value.instruction.target in ("TopK", "ApproxTopK", "PartialReduce"):
         return [] if value.leaf else [value.operand(0)]
     return [] if value.shape.element == "pred" and value.opcode == "compare" else value.inputs()
+
+
+def _differenced(value: Value) -> Value | None:
+    """The offsets of which the value is the `diff`."""
+    parts = value.inputs() if value.opcode == "subtract" else []
+    if parts and all(each.opcode == "slice" for each in parts) and parts[0].operand(0) == parts[1].operand(0):
+        offsets = parts[0].operand(0)
+        return offsets if offsets.shape.dims == (value.shape.size + 1,) else None
+    return None
+
+
+def _as_offsets(count: int, total: int) -> list[Wanted]:
+    places = np.arange(count)
+    return [Wanted(0, total, sorted=True), Wanted(0, 0, places == 0), Wanted(total, total, places == count - 1)]
 
 
 def _branches(select: Value) -> list[Value]:

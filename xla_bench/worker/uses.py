@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import traceback
 
 from xla_bench.hlo.dataflow import Dataflow, Value
 from xla_bench.hlo.integer_ranges import REARRANGING
@@ -25,7 +26,16 @@ class Uses:
 
 
 def find_uses(module: HloText) -> Uses:
-    flow = Dataflow(module)
+    """A module that cannot be followed still runs, with every integer argument as a guess."""
+    try:
+        return _follow(Dataflow(module))
+    except Exception:
+        traceback.print_exc()  # to the engine's log
+        integers = {position for position, leaf in enumerate(module.arguments) if leaf.is_integer}
+        return Uses(positive=set(), indices=Indices({}, integers), loop_bounds=set(), branch_choices=set())
+
+
+def _follow(flow: Dataflow) -> Uses:
     loops = (loop for loop in flow.sites("while") if "known_trip_count" not in loop.instruction.after)
     return Uses(
         positive=flow.arguments_behind((each.operand(0) for each in flow.sites(*_NEEDING_POSITIVE)), _same_sign),
