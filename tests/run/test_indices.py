@@ -138,6 +138,14 @@ def test_a_modulus_that_is_an_argument_is_the_size_of_the_table():
     assert not guessed
 
 
+def test_a_replay_buffer_that_is_sampled_up_to_an_argument_is_full():
+    def sample(buffer, size, key):
+        return buffer[jax.random.randint(key, (256,), 0, size)]
+
+    size, key = jax.ShapeDtypeStruct((), np.int32), jax.ShapeDtypeStruct((2,), np.uint32)
+    assert drawn(sample, floats(100_000), size, key)[0][0] == 100_000
+
+
 def test_a_multiplicative_hash_covers_its_table():
     def hashed(ids):
         return (ids * np.uint32(2654435761)) >> 20

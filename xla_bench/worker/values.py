@@ -46,7 +46,8 @@ def make_value(leaf: Leaf, position: int, uses: Uses, mode: str, seed: int, devi
     generator = np.random.default_rng([seed, position, device])
     if leaf.element == "pred":
         return generator.integers(0, 2, shape, dtype=np.uint8).astype(dtype)
-    if wanted := [want for want in uses.indices.wanted.get(position, ()) if want.strict or leaf.size > 1]:
+    wanted = uses.indices.wanted.get(position, [])
+    if wanted := [want for want in wanted if want.strict or leaf.size > 1 or want.low == want.high]:
         # Zero would end a loop at once.
         return draw_indices(generator, leaf, wanted, 1 if position in uses.loop_bounds else None).astype(dtype)
     if leaf.is_integer:
