@@ -19,7 +19,7 @@ def no_known_secrets(monkeypatch):
         "env HF_TOKEN={} numactl -N0",
         "docker run -e AWS_SECRET_ACCESS_KEY={} -eMY_KEY={} image",
         "srun --export=ALL,WANDB_API_KEY={},DEBUG=1 -n1",
-        "env PGPASSWORD={} MY_SECRET_VALUE={} GH_PAT={} db_pass={} true",
+        "env PGPASSWORD={} MY_SECRET_VALUE={} GH_PAT={} MYSQL_PWD={} db_pass={} true",
         "tool --token {} --api-key={} --hf_token={} --password {} --x",
         "curl -H 'Authorization: Bearer {}' -H 'X-Api-Key: {}' host",
         "bazel --remote_header=x-anything={} --repo_env=NPM_TOKEN={} build",
@@ -46,11 +46,21 @@ def test_logins_quoted_values_and_known_formats_are_masked(text, masked):
     assert redact(text) == masked
 
 
+@pytest.mark.parametrize("secret", ["Tr0ub&4dor", "Tr0ub;4dor", "Tr0ub]4dor", r"Tr0ub\ 4dor"])
+def test_a_launchers_secret_is_masked_whole(secret):
+    assert redact_words([f"--launcher=env DB_PASSWORD={secret} srun"]) == ["--launcher=env DB_PASSWORD=*** srun"]
+
+
+def test_a_secret_in_a_launchers_list_is_known_by_itself():
+    assert redact_words(["--launcher=srun --export=A_KEY=Tr0ub4dor,B=1"]) == ["--launcher=srun --export=A_KEY=***,B=1"]
+    assert redact("got Tr0ub4dor") == "got ***"
+
+
 @pytest.mark.parametrize(
     "text",
     [
         "--threshold=time_to_first_token=5% --max_tokens=128 --tokenizer=llama pad_token=0 key=rng.npy",
-        "TOKENIZERS_PARALLELISM=off USE_AUTH=true PATH=/bin MONKEY=yes --xla_disable_hlo_passes=fusion",
+        "TOKENIZERS_PARALLELISM=off USE_AUTH=true PATH=/bin PWD=/src MONKEY=yes --xla_disable_hlo_passes=fusion",
         "--xla_dump_hlo_pass_re=.* --xla_gpu_enable_some_pass=true --xla_run_pass=fusion",
         "A private model needs --hf_token or HF_TOKEN.",
         "git+ssh://git@host/repo@abc https://host/repo@abc",

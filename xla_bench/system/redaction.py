@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import shlex
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -20,13 +21,13 @@ MASK = "***"
 _NAME = (
     r"(?:(?i:(?<!first_)(?<!per_)(?<!output_)token|secret|passw(?:or)?d|passphrase|credentials?|webhook(?:[-_]url)?"
     r"|(?:api|access|secret|private|license)[-_]?key|(?<=[-_])auth|(?<=db_)pass|(?<=[?&])(?:key|sig)|(?<=[-?&])signature)"
-    r"|(?:TOKEN|SECRETS?|PASSWORD|CREDENTIALS?|WEBHOOK|(?<![A-Z])(?:KEYS?|AUTH|PAT|PASS(?!_)|COOKIE))(?:_[A-Z0-9_]{1,60})?)"
+    r"|(?:TOKEN|SECRETS?|PASSWORD|CREDENTIALS?|WEBHOOK|(?<![A-Z])(?:KEYS?|AUTH|PAT|PASS(?!_)|(?<=_)PWD|COOKIE))(?:_[A-Z0-9_]{1,60})?)"
 )
 _HEADER = r"--\w{0,60}header=[\w-]{1,60}=|(?i:authorization|x-[a-z-]{0,30}(?:key|token)|cookie)(?:=|: ?)"
 _FLAG = rf"(?<![\w-])--[\w-]{{0,60}}{_NAME}"
 _SCHEME = r"(?:(?i:bearer|basic|token) )?"
 # Unquoted, it ends where a shell word, a query parameter, or an entry of a list such as a[x=1,y=2] does.
-_VALUE = r"""(?P<value>\\?'[^'\n]*'|\\?"[^"\n]*"|(?:(?!,\w+=)[^\s'"&;\]])+)"""
+_VALUE = r"""(?P<value>\\?'[^'\n]*'|\\?"[^"\n]*"|(?:\\ |(?!,\w+=)[^\s'"&;\]])+)"""
 _IN_TEXT = rf"(?P<name>(?:{_HEADER}){_SCHEME}|{_NAME}=|{_FLAG} +(?!-|(?:or|and|is|to|for|with) )){_VALUE}"
 # In one argument, or in a quoted one, a value goes on to the end, spaces and all.
 _ASSIGNMENT = rf"(?P<name>(?:(?:--[\w-]{{1,60}}=)?(?:[\w-]{{0,100}}{_NAME}=|{_HEADER})){_SCHEME})"
@@ -39,8 +40,8 @@ _KNOWN_FORMAT = re.compile(
 )
 # Few lines have any of these. Looking for them is far quicker than compiling the patterns above, or searching by them.
 _HINTS = (
-    *("token", "secret", "passw", "passp", "pass=", "_pass", "credential", "hook", "key", "auth", "cookie", "header="),
-    *("sig=", "signature", "_pat", "pat=", "pat-", "://"),
+    *("token", "secret", "passw", "passp", "pass=", "_pass", "_pwd", "credential", "hook", "key", "auth", "cookie"),
+    *("header=", "sig=", "signature", "_pat", "pat=", "pat-", "://"),
     *("hf_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "xox", "akia", "asia"),
 )
 _SETTING = re.compile(r"[\d.]{1,5}(?:%|[mun]?s)?|true|false|none", re.IGNORECASE)  # pad_token=0, USE_AUTH=true
@@ -74,6 +75,12 @@ def redact_words(words: Iterable[str]) -> list[str]:
     """Masks a command line's arguments, and registers the secrets in them."""
     masked, previous = [], ""
     for word in words:
+        if _has_hint(word) and (previous == "--launcher" or word.startswith("--launcher=")):
+            # No shell reads a launcher, so a secret in it goes on past & and ;.
+            _by_pattern(word, register=True)
+            with contextlib.suppress(ValueError):
+                redact_words(each for each in shlex.split(re.sub("^--launcher=", "", word)) if re.match(r"\w+=", each))
+            word = _by_value(word)
         variable = re.fullmatch(r"(--[\w-]*environment=)?(\w+)=(.*)", word, re.DOTALL)
         if variable and (variable[1] or previous.endswith("environment")) and is_secret_name(variable[2]):
             _register(variable[3])
