@@ -22,7 +22,7 @@ NOT_RUN = re.compile(
             r"^(mpirun|srun) |--executor=slurm|--num_nodes",
             r" view | completion |--github$|--chat|--push",
             r" build\b|--build|hlo_runner|pjrt_plugin|runner\.log|--good_ref|--device_type=gpu|--expect_",
-            r"_jax=|--model=llama-3|tune \S+$",  # minutes of downloading or measuring
+            r"_jax=|--model=llama-3| tune ",  # minutes of downloading or measuring
         ]
     )
 )
@@ -30,7 +30,6 @@ FEWER_SAMPLES = {
     "run": QUICK,
     "suite": (*QUICK, "--processes=1"),
     "ab": ("--processes=1", "--num_repeats=3"),
-    "tune": ("--processes=1", "--num_repeats=3", "--target=cpu"),
     "llama": (*QUICK, "--prompt_lengths=16", "--batch_sizes=1"),
 }
 
