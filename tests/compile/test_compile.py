@@ -7,7 +7,7 @@ import pytest
 from google.protobuf import text_format
 
 from tests import support
-from tests.running import ADD, HLO
+from tests.running import ADD, HLO, IS_OLDEST_JAX
 from xla_bench.devices.device_specs import SPECS
 from xla_bench.devices.targets import TARGET_NAMES, find_target
 from xla_bench.installs import has_extra
@@ -59,7 +59,8 @@ def test_an_op_that_stablehlo_lacks_reaches_the_compiler(compile_for, tmp_path):
     (tmp_path / "m.hlo").write_text("ENTRY e { ROOT s = u64[2] rng-get-and-update-state(), delta=64 }")
     (benchmark,) = compile_for("m.hlo", "--target=h100", "--output_dir=out")
     optimized = (tmp_path / "out" / benchmark["artifacts"]["optimized_hlo"]).read_text()
-    assert "rng-get-and-update-state(), delta=64" in optimized
+    assert f"rng-get-and-update-state(), delta={'' if IS_OLDEST_JAX else 64}" in optimized
+    assert ("op_replaced" in notices(benchmark)) == IS_OLDEST_JAX
 
 
 @pytest.mark.jaxlib

@@ -60,9 +60,13 @@ def compile_source(source: ParsedModule, needed: Topology, replay: bool, backend
         warnings.append(Notice(code="feeds_replaced", message=message))
     rewritten = mlir is None and not replay and equivalents.needs_equivalents(structure, backend)
     if rewritten:
-        parsed = xla.hlo_from_text(str(equivalents.with_equivalents(with_constants(parsed))))
-        if equivalents.has_stand_ins(structure):
+        can_restore = xla.can_replace_modules_in_plugins()
+        parsed = xla.hlo_from_text(str(equivalents.with_equivalents(with_constants(parsed), can_restore)))
+        if equivalents.has_stand_ins(structure) and can_restore:
             compiler = _restoring_stand_ins(compiler, structure.name, backend)
+        elif equivalents.has_stand_ins(structure):
+            message = "this jax release compiled rng-get-and-update-state as rng, one kernel more. Use --jax=latest."
+            warnings.append(Notice(code="op_replaced", message=message))
     if not replay and (_has_custom_fusions(structure) or (rewritten and structure.has("fusion", "bitcast"))):
         lost = "fusions and inner layouts" if rewritten else "custom fusions' backend configs"
         message = (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import re
 
 from xla_bench.hlo.shapes import Leaf, without_layouts
@@ -24,9 +25,12 @@ def needs_equivalents(module: HloText, backend: str) -> bool:
     return module.has(*_FAIL_EVERYWHERE) or any(each.shape.startswith("(") for each in module.instructions("fusion"))
 
 
-def with_equivalents(module: HloText) -> HloText:
-    """The same values. XLA chooses the fusions, the copies and the layouts inside anew."""
-    return rewritten(module, 1 << 21, _add_equivalent)
+def with_equivalents(module: HloText, can_restore: bool = True) -> HloText:
+    """The same values. XLA chooses the fusions, the copies and the layouts inside anew.
+
+    Without `can_restore`, the generator's state is read through `rng`, which costs a small kernel more.
+    """
+    return rewritten(module, 1 << 21, functools.partial(_add_equivalent, can_restore=can_restore))
 
 
 def has_stand_ins(module: HloText) -> bool:
@@ -38,11 +42,14 @@ def without_stand_ins(text: str) -> str:
     return _RNG_STAND_IN.sub(rf"{_RNG_STATE}(), delta=\1", text)
 
 
-def _add_equivalent(builder: Builder, op: Instruction, computation: Computation) -> None:
+def _add_equivalent(builder: Builder, op: Instruction, computation: Computation, can_restore: bool) -> None:
     operands = [computation.instructions[name] for name in op.operands]
     kept = "".join(f", {key}={op.attributes[key]}" for key in ("sharding", "metadata") if key in op.attributes)
     if op.opcode == "fusion":
         builder.add(op.shape, "call", op.inside, f", to_apply={op.attributes['calls']}{kept}", op.name)
+    elif op.opcode == _RNG_STATE and not can_restore:
+        bounds = ", ".join(builder.add("u64[]", "constant", str(bound)) for bound in (0, 2**63))
+        builder.add(op.shape, "rng", bounds, f", distribution=rng_uniform{kept}", op.name)
     elif op.opcode == _RNG_STATE:
         # Nothing is equivalent, but no pass looks into it either, so it can be put back after them.
         target = f', custom_call_target="xla_bench_rng_state_{op.attributes["delta"]}"'

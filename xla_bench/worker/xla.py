@@ -289,6 +289,11 @@ def can_replace_modules() -> bool:
     return hasattr(getattr(importlib.import_module("jax.extend"), "xla", None), "register_hlo_module_transformation")
 
 
+def can_replace_modules_in_plugins() -> bool:
+    """jax 0.10 hooks only into a client that has devices, so not into a compile for a target."""
+    return can_replace_modules() and hasattr(_jax, "get_pjrt_plugin")
+
+
 @contextlib.contextmanager
 def replacing_module(backend: str, scheduled: bool, replace: Callable[[bytes], bytes | None]) -> Iterator[None]:
     """While this is open, the compiler hands each optimized HloModuleProto to `replace`."""
