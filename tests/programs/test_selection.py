@@ -1,7 +1,7 @@
 import pytest
 
 from xla_bench.programs.selection import select_programs
-from xla_bench.programs.sizes import SmallProgram
+from xla_bench.programs.sizes import FolderProgram
 from xla_bench.system.errors import InputError
 
 # Each has its elements and its instructions.
@@ -28,7 +28,7 @@ def filled(folder, pattern="module_{:04}.{}.before_optimizations.txt", text=hlo)
 
 
 def foldable(programs):
-    return [each.name for each in programs if isinstance(each, SmallProgram) and each.foldable]
+    return [each.name for each in programs if isinstance(each, FolderProgram) and each.foldable]
 
 
 @pytest.mark.parametrize("form", [(), ("jax_ir{:04}_{}.mlir", stablehlo)])
@@ -41,7 +41,7 @@ def test_files_that_are_named_keep_their_order_and_their_own_process(tmp_path):
     filled(tmp_path)
     programs = select_programs(sorted(map(str, tmp_path.iterdir())))
     assert [each.name for each in programs] == list(MODULES)
-    assert not any(isinstance(each, SmallProgram) for each in programs)
+    assert not any(isinstance(each, FolderProgram) for each in programs)
 
 
 def test_a_folder_of_ones_own_modules_is_not_folded(tmp_path):

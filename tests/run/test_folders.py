@@ -1,4 +1,4 @@
-"""A dump whose small modules share a fork server."""
+"""A dump whose modules share a fork server."""
 
 import json
 import sys
@@ -10,7 +10,7 @@ from tests.support import run_cli
 from xla_bench.engines.embedded.fork_server import sharing_startup
 from xla_bench.jobs.job import Job, Sampling
 from xla_bench.measure.jobs import measure_job
-from xla_bench.programs.sizes import SmallProgram
+from xla_bench.programs.sizes import FolderProgram
 
 pytestmark = [pytest.mark.jaxlib, pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks its workers")]
 
@@ -57,6 +57,7 @@ def test_the_largest_comes_first_and_the_trivial_ones_take_one_line(dump):
     assert list(benchmarks) == ["step", "first", "second", "replicated", "crash", "tiny"]
     assert printed.split("\n\n")[1].startswith("step\n") and "tiny" not in printed
     assert "trivial module" in printed and "--all_modules" in printed
+    assert benchmarks["step"]["ops"] and not benchmarks["tiny"]["ops"]
     assert "wall time" in run_cli("report", "out", "--benchmark=tiny", "--format=table", cwd=folder).stdout
 
 
@@ -81,7 +82,7 @@ def test_a_module_is_measured_as_if_none_had_come_before_it(dump, tmp_path):
 
 def test_a_hang_costs_only_one(tmp_path):
     def measured(name, module, **fields):
-        program = SmallProgram(name, "hlo", module.encode(), name)
+        program = FolderProgram(name, "hlo", module.encode(), name)
         return measure_job(Job(program, sampling=Sampling(num_repeats=1), profile=False, **fields), tmp_path)
 
     endless = counting_loop("constant(2000000000)")

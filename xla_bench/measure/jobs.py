@@ -14,7 +14,7 @@ from xla_bench.measure.loop import measuring
 from xla_bench.measure.measurement import Measurement, Report, benchmark_of
 from xla_bench.measure.profile import with_profile
 from xla_bench.measure.ranks import gathered
-from xla_bench.measure.trivial import marked_if_trivial, with_trivial_time
+from xla_bench.measure.trivial import is_trivial, marked_if_trivial, with_trivial_time
 from xla_bench.results.metrics import MAIN_TIMES
 from xla_bench.results.model import Benchmark, Notice
 from xla_bench.results.writer import ResultWriter
@@ -103,7 +103,11 @@ def with_ops_of_command_buffers(known: Measurement, job: Job, files: JobFiles, p
 def _timed_and_profiled(job: Job, files: JobFiles, progress: Progress, report: Report) -> Measurement:
     with measuring([job], [files], [progress], report=report) as measured:
         (session,), (known,) = measured.sessions, measured.measurements
-        known = gathered(with_profile(known, session) if job.profile and measured.samples else known, session)
+        # With several ranks all must profile or none, and each has its own times.
+        is_hidden = not job.runtime.ranks and is_trivial(job, known.metrics.get("wall_time"), known.warnings)
+        if job.profile and measured.samples and not is_hidden:
+            known = with_profile(known, session)
+        known = gathered(known, session)
         report(known)
         return known
 

@@ -75,7 +75,8 @@ class _Side:
         if not session.is_persistent:
             return 0.0
         session.watchdog.announce("warming up")
-        rule = in_lockstep(session, until_warm(session.job.sampling.time_budget, session.watchdog.seconds_left()))
+        plan = session.job.sampling
+        rule = in_lockstep(session, until_warm(plan.time_budget, session.watchdog.seconds_left(), plan.trivial_time))
         cost = take_samples([session.run], rule, [self._first_run["first_run_time"].value]).costs[0]
         session.watchdog.announce("timing")
         return cost

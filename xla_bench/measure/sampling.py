@@ -58,14 +58,15 @@ def take_samples(
     return samples
 
 
-def until_warm(time_budget: float, seconds_left: float = math.inf) -> StoppingRule:
-    """Stops when a batch is no faster than the one before."""
+def until_warm(time_budget: float, seconds_left: float = math.inf, trivial_time: float = 0.0) -> StoppingRule:
+    """Stops when a batch is no faster than the one before, or shows that the module is trivial."""
 
     def rule(samples: Samples) -> Iterator[Sequence[int]]:
         previous = math.inf
         while samples.elapsed + samples.costs[0] < min(_WARM_UP_SHARE * time_budget, seconds_left):
             yield [_batch_size(samples.costs[0])]
-            if (median := statistics.median(samples.batches[0][-1])) >= _STEADY_RATIO * previous:
+            median = statistics.median(samples.batches[0][-1])
+            if median >= _STEADY_RATIO * previous or median < trivial_time:
                 return
             previous = median
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from xla_bench.programs.folders import is_dumped, named_folder_of
 from xla_bench.programs.loading import load_programs
 from xla_bench.programs.program import Program
-from xla_bench.programs.sizes import SmallProgram, size_of
+from xla_bench.programs.sizes import FolderProgram, size_of
 from xla_bench.system.errors import InputError
 from xla_bench.system.patterns import name_pattern
 from xla_bench.system.units import format_names
@@ -31,8 +31,10 @@ def _largest_first(programs: list[Program], fold: bool) -> list[Program]:
     sized = sorted(((size_of(program), program) for program in programs), key=lambda pair: -pair[0].weight)
     fold = fold and len(programs) > _MOST_ALWAYS_SHOWN
     return [
-        SmallProgram(**dataclasses.asdict(program), foldable=fold and is_dumped(Path(program.origin)))
-        if rank and size.is_small
+        FolderProgram(
+            **dataclasses.asdict(program), foldable=fold and size.is_small and is_dumped(Path(program.origin))
+        )
+        if rank
         else program
         for rank, (size, program) in enumerate(sized)
     ]

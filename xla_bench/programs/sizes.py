@@ -30,8 +30,8 @@ class ModuleSize:
 
 
 @dataclasses.dataclass(frozen=True)
-class SmallProgram(Program):
-    """One of a folder's many small modules, which share the start of their workers."""
+class FolderProgram(Program):
+    """One of a folder's modules after the largest. They share the start of their workers."""
 
     foldable: bool = False  # into the line of trivial modules, if it proves fast
 

@@ -1,4 +1,4 @@
-"""Starting a job's worker. Small modules share a fork server, since importing jax is most of what they cost."""
+"""Starting a job's worker. A folder's modules share a fork server: importing jax is most of what many cost."""
 
 import contextlib
 import contextvars
@@ -9,7 +9,7 @@ from pathlib import Path
 from xla_bench.engines.embedded.worker_link import WorkerLink
 from xla_bench.engines.watchdog import Watchdog
 from xla_bench.jobs.job import Job, Runtime
-from xla_bench.programs.sizes import SmallProgram
+from xla_bench.programs.sizes import FolderProgram
 
 
 class _ForkServer:
@@ -58,6 +58,6 @@ def open_worker(
     server = _SERVER.get()
     # A launcher may be a profiler of one process. Forks share their address layout, which --processes is there to vary.
     needs_own_start = runtime.launcher or runtime.ranks or job.sampling.processes > 1 or sys.platform != "linux"
-    if server and isinstance(job.program, SmallProgram) and not needs_own_start:
+    if server and isinstance(job.program, FolderProgram) and not needs_own_start:
         return server.worker(runtime, log, watchdog)
     return contextlib.closing(WorkerLink(runtime, log, watchdog))
