@@ -61,12 +61,12 @@ def test_the_largest_comes_first_and_the_trivial_ones_take_one_line(dump):
     assert "wall time" in run_cli("report", "out", "--benchmark=tiny", "--format=table", cwd=folder).stdout
 
 
-def test_small_modules_share_a_parent_and_a_crash_costs_only_one(dump):
+def test_the_modules_share_a_parent_and_a_crash_costs_only_one(dump):
     folder, printed, benchmarks = dump
     logs = {id: (folder / "out" / each["artifacts"]["log"]).read_text() for id, each in benchmarks.items()}
     parents = {id: log.partition("parent ")[2].partition(f" of {id}\n")[0] for id, log in logs.items()}
     assert all(map(str.isdigit, parents.values()))
-    assert parents["step"] != parents["first"] == parents["second"] == parents["crash"] != parents["tiny"]
+    assert parents["step"] == parents["first"] == parents["second"] == parents["crash"] != parents["tiny"]
     assert [id for id, each in benchmarks.items() if each["status"] != "ok"] == ["crash"]
     assert "died of SIGABRT" in benchmarks["crash"]["error"] and "died of SIGABRT" in printed
 

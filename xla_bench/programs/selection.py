@@ -28,15 +28,17 @@ def select_programs(paths: Sequence[str], filters: Sequence[str] = (), all_modul
 
 
 def _largest_first(programs: list[Program], fold: bool) -> list[Program]:
+    if len(programs) == 1:
+        return programs
     sized = sorted(((size_of(program), program) for program in programs), key=lambda pair: -pair[0].weight)
     fold = fold and len(programs) > _MOST_ALWAYS_SHOWN
-    return [
-        FolderProgram(
-            **dataclasses.asdict(program), foldable=fold and size.is_small and is_dumped(Path(program.origin))
-        )
-        if rank
-        else program
+    may_fold = [
+        fold and rank > 0 and size.is_small and is_dumped(Path(program.origin))
         for rank, (size, program) in enumerate(sized)
+    ]
+    return [
+        FolderProgram(**dataclasses.asdict(program), foldable=foldable)
+        for (_, program), foldable in zip(sized, may_fold, strict=True)
     ]
 
 

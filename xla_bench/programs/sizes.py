@@ -31,7 +31,7 @@ class ModuleSize:
 
 @dataclasses.dataclass(frozen=True)
 class FolderProgram(Program):
-    """One of a folder's modules after the largest. They share the start of their workers."""
+    """One of a folder's several modules, which share the start of their workers."""
 
     foldable: bool = False  # into the line of trivial modules, if it proves fast
 
