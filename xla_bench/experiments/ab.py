@@ -177,6 +177,8 @@ def _row(paired: PairedRun, name: str, check: InterimCheck | None, options: AbOp
     verdict = options.thresholds.limits(name, before.better).verdict(check.low, check.high)
     more = f"--processes={max(4 * options.pairs, 10)}" if options.pairs else "a longer --max_time"
     advice = f"For a verdict, run again with {more}, or on a quieter machine."
+    if name == "wall_time":  # faults are noisy, and leave time for fewer runs
+        advice += "".join(f" In head, {each.message}" for each in head.findings if each.code == "page_faults")
     # Each side's own median carries noise that the pairing cancels, so the two are shown around their common level.
     level = math.sqrt(before.value * after.value)
     return msgspec.structs.replace(
