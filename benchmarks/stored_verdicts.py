@@ -5,6 +5,7 @@
 
 Each round stores three results with `run --processes=5`: base, the same again, and a loop with 10% more steps. The
 unchanged ones are then published to a history, so later rounds are also judged with `--history`, and against it.
+Before them, one process on one core shows how much the machine's own speed varies.
 The target: 9 slowdowns called in 10, and at most 1 false alarm in 200.
 """
 
@@ -27,6 +28,7 @@ from xla_bench.verdicts.intervals import process_values
 
 STEPS = {"base": 200, "same": 200, "slower": 220}
 SPREADS = (0.01, 0.02, 0.03, 0.043)
+BLOCKS, RUNS_IN_A_BLOCK = 40, 250
 
 
 def simulate(trials):
@@ -47,11 +49,19 @@ def xla_bench(folder, *words):
     return done.stdout
 
 
-def one_round(folder, number, args):
+def show_drift(folder):
+    """Nothing in the process changes between these blocks, so no number of processes averages this out."""
+    flags = ["--launcher=taskset -c 0", f"--num_repeats={BLOCKS * RUNS_IN_A_BLOCK}", "--profile=false"]
+    xla_bench(folder, "run", "base/loop.hlo", *flags, "--output_dir=drift")
+    (times,) = load_result(folder / "drift").benchmarks[0].metrics["wall_time"].samples
+    medians = [statistics.median(times[at : at + RUNS_IN_A_BLOCK]) for at in range(0, len(times), RUNS_IN_A_BLOCK)]
+    print(f"One process on one core, in ms for each {RUNS_IN_A_BLOCK} runs:", *(f"{m * 1e3:.2f}" for m in medians))
+
+
+def one_round(folder, number, run_flags):
     """Yields each comparison's head, baseline and verdict."""
     for side in random.sample(list(STEPS), len(STEPS)):
-        flags = ["--processes=5", f"--time_budget={args.time_budget}", f"--output_dir={side}{number}"]
-        xla_bench(folder, "run", f"{side}/loop.hlo", *flags)
+        xla_bench(folder, "run", f"{side}/loop.hlo", "--processes=5", f"--output_dir={side}{number}", *run_flags)
     times = process_values(load_result(folder / f"base{number}").benchmarks[0].metrics["wall_time"])
     print(f"round {number}: base's processes differ by {statistics.stdev(map(math.log, times)):.1%}")
     ways = [[f"base{number}"], [f"base{number}", "--history=site"], ["site"]]
@@ -72,8 +82,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rounds", type=int, default=10, help="each takes about a minute")
     parser.add_argument("--size", type=int, default=64, help="of the loop's matrix")
-    parser.add_argument("--time_budget", type=float, default=0.5, help="for each process")
     parser.add_argument("--simulated", type=int, default=600, help="trials of each kind")
+    parser.add_argument("flags", nargs="*", help="for run, after --")
     args = parser.parse_args()
     if args.simulated:
         simulate(args.simulated)
@@ -82,8 +92,10 @@ def main():
         for side, steps in STEPS.items():
             Path(scratch, side).mkdir()
             Path(scratch, side, "loop.hlo").write_text(loop_module(steps, args.size))
+        if args.rounds:
+            show_drift(Path(scratch))
         for number in range(args.rounds):
-            for head, baseline, verdict in one_round(Path(scratch), number, args):
+            for head, baseline, verdict in one_round(Path(scratch), number, args.flags):
                 counts[head, baseline][verdict] += 1
     for (head, baseline), verdicts in sorted(counts.items()):
         print(f"{head} against {baseline}: {', '.join(f'{count} {name}' for name, count in verdicts.most_common())}")
