@@ -118,7 +118,7 @@ def main() -> int:
     parser.add_argument("--pairs", type=int, default=12)
     parser.add_argument("--time_budget", type=float, default=3.0)
     parser.add_argument("--modules", nargs="*", default=["empty", "attention", "matmul", "sqrt_transpose"])
-    parser.add_argument("--rounds", type=int, default=7, help="of the whole command; --modules alone skips the rest")
+    parser.add_argument("--rounds", type=int, default=21, help="of the whole command; --modules alone skips the rest")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         results = [check_median(name, "cpu", args.pairs, Path(folder), args.time_budget) for name in args.modules]

@@ -16,13 +16,15 @@ import signal
 import sys
 from collections.abc import Sequence
 from types import ModuleType
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
-from xla_bench.cli.parser import Parser
 from xla_bench.system.errors import ExitStatus, InputError, Terminated, XlaBenchError
 from xla_bench.system.redaction import redact_words
 from xla_bench.system.text import printable
 from xla_bench.version import VERSION
+
+if TYPE_CHECKING:
+    from xla_bench.cli.parser import Parser
 
 COMMANDS = {
     "run": "time HLO modules and show where the time goes",
@@ -56,7 +58,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         _spare_the_collector()
     _prepare_process()
     try:
-        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        words = list(sys.argv[1:] if argv is None else argv)
+        with _head_start(words):
+            status = _dispatch(words)
         sys.stdout.flush()
     except XlaBenchError as error:
         _complain(f"error: {error}")
@@ -82,11 +86,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
-def parser_of(name: str) -> Parser:
+def parser_of(name: str) -> "Parser":
+    from xla_bench.cli.parser import Parser
+
     command = _module_of(name)
     parser = Parser(f"xla-bench {name}", command.__doc__)
     command.add_flags(parser)
     return parser
+
+
+def _head_start(argv: list[str]) -> contextlib.AbstractContextManager[None]:
+    """Loading jax is most of what a run takes, so its worker starts before the command's own code is loaded."""
+    if argv[:1] != ["run"] or "--help" in argv:
+        return contextlib.nullcontext()
+    from xla_bench.engines.embedded.starting import starting_default_worker
+
+    return starting_default_worker()
 
 
 def _dispatch(argv: list[str]) -> int:

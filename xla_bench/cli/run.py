@@ -19,6 +19,7 @@ from xla_bench.cli import job_flags, runner_flags
 from xla_bench.cli.output import add_result_flags, measure_and_print
 from xla_bench.cli.parser import Parser
 from xla_bench.cli.progress import showing_progress, warn
+from xla_bench.engines.embedded.starting import starting_worker_for
 from xla_bench.jobs.job import Job
 from xla_bench.jobs.option import Scope
 from xla_bench.jobs.schema import OptionValues, conflict, uses_runner
@@ -47,12 +48,9 @@ def add_flags(parser: Parser) -> None:
 
 
 def main(args: argparse.Namespace) -> ExitStatus:
-    from xla_bench.engines.embedded.starting import starting_worker_early
-
     # A folder's modules get their workers from a fork server.
-    if args.build or args.targets or any(map(os.path.isdir, args.modules[:1])):
-        return _run(args)
-    with starting_worker_early(job_flags.options_from(args)):
+    has_own_worker = not (args.build or args.targets or any(map(os.path.isdir, args.modules[:1])))
+    with starting_worker_for(job_flags.options_from(args), has_own_worker):
         return _run(args)
 
 

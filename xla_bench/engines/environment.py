@@ -8,6 +8,7 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from xla_bench.devices.libtpu import compiler_environment
+from xla_bench.engines.spawning import CHILD_DEFAULTS
 from xla_bench.jobs.job import Job, Runtime
 from xla_bench.jobs.values import split_flags
 
@@ -30,8 +31,7 @@ def flags_in_force(runtime: Runtime) -> list[str]:
 
 
 def child_environment(runtime: Runtime) -> dict[str, str]:
-    # The driver's cache of compiled PTX would hide part of the compile time.
-    environment = {"CUDA_CACHE_DISABLE": "1", **variables_of(runtime)}
+    environment = CHILD_DEFAULTS | variables_of(runtime)
     environment["XLA_FLAGS"] = " ".join(map(_quoted, flags_in_force(runtime)))
     return environment
 

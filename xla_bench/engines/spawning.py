@@ -2,15 +2,17 @@
 
 import contextlib
 import contextvars
-import dataclasses
 import os
 import signal
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+# The driver's cache of compiled PTX would hide part of the compile time.
+CHILD_DEFAULTS = {"CUDA_CACHE_DISABLE": "1", "XLA_FLAGS": ""}
 
 
-@dataclasses.dataclass(frozen=True)
-class _Early:
+class _Early(NamedTuple):
     command: list[str]
     environment: dict[str, str]
     process: subprocess.Popen[bytes]
@@ -40,8 +42,12 @@ def spawning_early(command: Sequence[str], environment: Mapping[str, str]) -> It
             _EARLY.set(_Early(list(command), dict(environment), spawn(command, environment)))
         yield
     finally:
-        if unused := _take_early():
-            end(unused.process)
+        end_early()
+
+
+def end_early() -> None:
+    if unused := _take_early():
+        end(unused.process)
 
 
 def end(process: subprocess.Popen[bytes]) -> None:

@@ -18,6 +18,8 @@ import signal
 from pathlib import Path
 from typing import NoReturn
 
+from .imports import import_session
+
 _MAKE_WAY = 75  # the exit status of a worker that is done with its module
 _READ_ONLY_FILE = re.compile(rb"^(\w+)-(\w+) r-.p .* /", re.MULTILINE)
 _MAPPED_AT_ONCE = 64 * 1024  # Linux's fault-around
@@ -49,7 +51,7 @@ def make_way() -> NoReturn:
 
 def _preload() -> None:
     """What every worker would do for itself, as far as that loads no plugin and starts no thread."""
-    importlib.import_module(".session", __package__)
+    import_session()
     # jax looks for its plugins in the metadata of every installed package.
     importlib.metadata.entry_points = functools.cache(importlib.metadata.entry_points)  # type: ignore[assignment]
     importlib.metadata.entry_points(group="jax_plugins")

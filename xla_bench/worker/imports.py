@@ -1,4 +1,4 @@
-"""`--import`: the user's own Python modules, which register custom calls."""
+"""What the worker imports: jax, and with `--import` the user's own Python modules, which register custom calls."""
 
 from __future__ import annotations
 
@@ -8,8 +8,21 @@ import runpy
 import sys
 import traceback
 from pathlib import Path
+from types import ModuleType
 
 from .failure import Failure
+
+
+def import_session() -> ModuleType:
+    """It loads jax. Where etils is installed, jax spends a tenth of that time on it, and needs it only for URLs."""
+    has_url = any(name.startswith("JAX_") and "://" in value for name, value in os.environ.items())
+    if has_url or "etils" in sys.modules:
+        return importlib.import_module(".session", __package__)
+    sys.modules["etils"] = None  # type: ignore[assignment]
+    try:
+        return importlib.import_module(".session", __package__)
+    finally:
+        del sys.modules["etils"]
 
 
 def import_modules(names: list[str]) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 
 from .failure import Failure, gpu_share_variable, xla_reason
 from .forking import fork_workers, make_way
+from .imports import import_session
 
 # A launcher shares the worker's standard output, so replies are marked.
 REPLY_MARK = "@xla-bench "
@@ -57,7 +58,7 @@ def serve(forking: bool) -> None:
 
 def _new_session(report: Callable[[str], None]) -> object:
     try:
-        from .session import WorkerSession
+        session = import_session()
     except (ImportError, RuntimeError) as error:
         traceback.print_exc()
         raise Failure(
@@ -65,7 +66,7 @@ def _new_session(report: Callable[[str], None]) -> object:
         ) from None
     gc.freeze()
     gc.enable()
-    return WorkerSession(report)
+    return session.WorkerSession(report)
 
 
 def _as_failure(error: Exception) -> Failure:

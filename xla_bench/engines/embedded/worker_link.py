@@ -29,7 +29,7 @@ _Reply = TypeVar("_Reply")
 
 class WorkerLink:
     def __init__(self, runtime: Runtime, log: Path, watchdog: Watchdog, forking: bool = False) -> None:
-        command = worker_command(runtime) + (["--fork"] if forking else [])
+        command = worker_command(runtime.python, runtime.launcher) + (["--fork"] if forking else [])
         environment = child_environment(runtime)
         self.withheld_flags = None
         if runtime.pjrt_plugin:
