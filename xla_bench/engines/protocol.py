@@ -91,5 +91,11 @@ class Session(Protocol):
         A launch that is not the first returns none if it runs out of time.
         """
 
+    def movable_bytes(self) -> int:
+        """How much `move_arguments` would copy."""
+
+    def move_arguments(self) -> None:
+        """Between runs, puts large arguments elsewhere in the host's memory, with the same values."""
+
     def profile(self, most_runs: int, too_slow: float) -> ProfiledRuns:
         """Leaves the trace in `files.xspace`. Runs that take `too_slow` seconds may be recorded again."""

@@ -1,7 +1,8 @@
-"""The stopping rule for two processes that alternate in short blocks, so that drift and load hit both alike."""
+"""Sampling two processes that alternate in short blocks, so that drift and load hit both alike."""
 
 import math
 import statistics
+import time
 from collections.abc import Callable, Iterator, Sequence
 
 from xla_bench.measure.sampling import Samples
@@ -12,6 +13,8 @@ _LONG_RUN_SECONDS = 0.05
 _LONGEST_HALF_BLOCK = 100
 _FEWEST_TO_JUDGE_BY = 24
 _SHORTEST_TIME = 1e-9
+_COPIED_BYTES_PER_SECOND = 2e9  # into fresh pages; a guess that the first move replaces
+_SAMPLING_PER_MOVE = 3  # in times a move's length
 
 
 def until_ratio_precise(
@@ -35,6 +38,25 @@ def until_ratio_precise(
             next_check += next_check // 4
             if _error_of_median(log_ratios) < precision(statistics.median(log_ratios)):
                 return
+
+
+def moving_arguments(
+    move: Callable[[], object], size: int, clock: Callable[[], float] = time.monotonic
+) -> Callable[[Samples], None]:
+    """What to call after each round. `move` copies both sides' large arguments, which are `size` bytes together.
+
+    The pages that an argument gets can be worth 1% of a run, and a process would keep that luck through all its runs.
+    """
+    due = _SAMPLING_PER_MOVE * size / _COPIED_BYTES_PER_SECOND
+
+    def after_round(samples: Samples) -> None:
+        nonlocal due
+        if size and samples.elapsed >= due:
+            started = clock()
+            move()
+            due = samples.elapsed + (1 + _SAMPLING_PER_MOVE) * (clock() - started)
+
+    return after_round
 
 
 def paired_log_ratio(samples: Samples) -> float:

@@ -12,11 +12,13 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
+from xla_bench.devices.memory import available_memory
 from xla_bench.engines.failures import JobFailed
 from xla_bench.engines.protocol import Session
 from xla_bench.engines.registry import open_engine
 from xla_bench.jobs.job import Job, JobFiles, Progress
 from xla_bench.measure.gpu_monitor import GpuMonitor
+from xla_bench.measure.interleaving import moving_arguments
 from xla_bench.measure.launches import by_launches
 from xla_bench.measure.measurement import Measurement, Report
 from xla_bench.measure.page_faults import page_fault_findings
@@ -178,12 +180,23 @@ def measuring(
         samples, ordered = None, [sides[at] for at in sorted(sides)]
         if not jobs[0].compile_only:
             costs = each(_Side.warm_up)
-            samples = _sample(ordered, [functools.partial(run, at) for at in sorted(sides)], costs, rule)
+            movable = sum(each(lambda side: side.session.movable_bytes())) if len(jobs) > 1 else 0
+            moving = moving_arguments(
+                lambda: each(lambda side: side.session.move_arguments(), at_once=True),
+                movable if movable and 2 * movable < available_memory() else 0,
+            )
+            samples = _sample(ordered, [functools.partial(run, at) for at in sorted(sides)], costs, rule, moving)
             each(_Side.check_gpus)
         yield Measured([side.session for side in ordered], [side.known for side in ordered], samples)
 
 
-def _sample(sides: list[_Side], runs: list[RunBatch], costs: list[float], rule: StoppingRule | None) -> Samples:
+def _sample(
+    sides: list[_Side],
+    runs: list[RunBatch],
+    costs: list[float],
+    rule: StoppingRule | None,
+    moving: Callable[[Samples], None],
+) -> Samples:
     session = sides[0].session
 
     def after_round(samples: Samples) -> None:
@@ -191,6 +204,8 @@ def _sample(sides: list[_Side], runs: list[RunBatch], costs: list[float], rule: 
             sides[0].record(samples.batches[0])
         elif len(sides) == 1:
             session.watchdog.announce(f"timing run {sum(map(len, samples.batches[0])) + 1:,}")
+        else:
+            moving(samples)
 
     if rule is None and session.is_persistent:
         rule = in_lockstep(session, until_precise(session.job.sampling, session.watchdog.seconds_left()))

@@ -21,6 +21,8 @@ from .compiling import Compiled
 Usage = tuple[float, float, int]  # user time, system time, page faults
 # Asking the kernel before and after a shorter run would disturb it, and it has no time for many page faults.
 _LEAST_SECONDS_FOR_USAGE = 200e-6
+# glibc maps a larger block by itself. Freeing a smaller one can change whether the module's own buffers fault.
+_LARGEST_HEAP_BLOCK = 32 << 20
 
 
 class Runner:
@@ -38,6 +40,7 @@ class Runner:
         self._donated: dict[int, list[np.ndarray]] = {}
         self._carried: dict[int, int] = {}
         self._arguments: list[xla.Array] = []
+        self._movable: list[int] = []
         self._fastest = math.inf
         # With no output to wait for, a token says when the run is over.
         self._needs_token = not compiled.structure.outputs
@@ -51,6 +54,8 @@ class Runner:
                 self._arguments.append(None)
             else:
                 self._arguments.append(self._place(self._leaves[position], on_devices))
+                if self.platform == "cpu" and _is_large_and_plain(self._leaves[position]):
+                    self._movable.append(position)
 
     def adopt(self, arrays: list[xla.Array]) -> None:
         """Arrays that are on the devices already. A donated one is renewed from the output that took its buffer."""
@@ -61,6 +66,17 @@ class Runner:
     def kept_bytes(self) -> int:
         """What the host holds on to, to renew the donated arguments from."""
         return sum({id(piece): piece.nbytes for pieces in self._donated.values() for piece in pieces}.values())
+
+    @property
+    def movable_bytes(self) -> int:
+        return sum(self._leaves[position].bytes for position in self._movable) * len(self._local)
+
+    def move_arguments(self) -> None:
+        """Copies the large arguments to other pages of memory, one at a time."""
+        for position in self._movable:
+            buffers = {shard.device: shard.data for shard in self._arguments[position].addressable_shards}
+            values = [xla.to_host(buffers[self._devices[at]]) for at in self._local]
+            self._arguments[position] = self._place(self._leaves[position], values)
 
     def time(self, count: int, around: Callable[[], AbstractContextManager[object]] | None = None) -> list[float]:
         gc.disable()
@@ -124,3 +140,8 @@ class Runner:
             self._relayouts[leaf.text, device] = xla.compile_mlir(device.client, [device], mlir, xla.CompileOptions())
         results = self._relayouts[leaf.text, device].execute_sharded([xla.put(value, device)])
         return results.disassemble_into_single_device_arrays()[0][0]
+
+
+def _is_large_and_plain(leaf: Leaf) -> bool:
+    is_plain = leaf.is_row_major and leaf.bits >= 8 and not (leaf.dynamic or leaf.on_host)
+    return is_plain and leaf.bytes > _LARGEST_HEAP_BLOCK

@@ -182,6 +182,15 @@ class WorkerSession:
         times, usage = self._runner.time_with_usage(count)
         return times, time.process_time() - cpu_before, usage
 
+    def movable_bytes(self) -> int:
+        return self._runner.movable_bytes
+
+    def move_arguments(self) -> float:
+        """Returns the CPU time that it took."""
+        cpu_before = time.process_time()
+        self._runner.move_arguments()
+        return time.process_time() - cpu_before
+
     def first_run(self, outputs_path: str | None, check_outputs: bool) -> tuple[float, int | None, list[Notice]]:
         """Times one run and then looks at its outputs, which spares a slow module a second one."""
         self._group.from_first(None)

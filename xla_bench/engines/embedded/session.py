@@ -192,6 +192,12 @@ class EmbeddedSession:
         self.cpu_time = (self.cpu_time or 0.0) + cpu_time
         return times
 
+    def movable_bytes(self) -> int:
+        return self.link.call("movable_bytes", int)
+
+    def move_arguments(self) -> None:
+        self.cpu_time = (self.cpu_time or 0.0) + self.link.call("move_arguments", float)
+
     def profile(self, most_runs: int, too_slow: float) -> ProfiledRuns:
         from xla_bench.trace.constants import remove_large_constants
         from xla_bench.trace.run_profile import read_run_profile

@@ -159,6 +159,12 @@ class RunnerSession:
         self.time_metric = "device_time"
         return [self._busy_time()] if traced else self.run(1)
 
+    def movable_bytes(self) -> int:
+        return 0
+
+    def move_arguments(self) -> None:
+        """Each launch places its own."""
+
     def profile(self, most_runs: int, too_slow: float) -> ProfiledRuns:
         if self.time_metric != "device_time":
             self.watchdog.allow(self.job.timeout)  # it compiles again
