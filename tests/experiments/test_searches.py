@@ -3,6 +3,7 @@
 import functools
 import math
 import random
+import statistics
 
 import pytest
 from hypothesis import given, settings
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 from xla_bench.experiments.bisection import find_boundary
 from xla_bench.experiments.racing import Disqualified, search
 from xla_bench.measure.interleaving import paired_log_ratio, until_ratio_precise
-from xla_bench.measure.sampling import take_samples
+from xla_bench.measure.sampling import Samples, take_samples
 
 
 class DriftingMachine:
@@ -37,6 +38,42 @@ def test_drift_hits_both_sides_alike():
     ratios = [math.exp(paired_log_ratio(DriftingMachine(seed).interleave(0.002, 0.00206))) for seed in range(40)]
     assert sum(ratios) / 40 == pytest.approx(1.03, abs=0.004)
     assert all(1.0 < ratio < 1.06 for ratio in ratios)
+
+
+def runs_beside_bursts(seed, base, head):
+    """Twelve rounds. In six of them on average, a burst holds up each run by up to twice."""
+    rng = random.Random(seed)
+    bursts = [rng.random() < 0.5 for _ in range(12)]
+
+    def run(seconds, in_burst):
+        return seconds * rng.gauss(1, 0.015) * (rng.uniform(1.3, 2) if in_burst else 1)
+
+    return Samples([], [[[run(seconds, each), run(seconds, each)] for each in bursts] for seconds in (base, head)])
+
+
+def test_long_runs_beside_bursts_give_the_true_ratio_more_steadily_than_their_median():
+    long, short = (
+        [paired_log_ratio(runs_beside_bursts(seed, seconds, 1.01 * seconds)) for seed in range(400)]
+        for seconds in (0.03, 0.003)
+    )
+    assert math.exp(statistics.median(long)) == pytest.approx(1.01, abs=0.001)
+    long_error, short_error = (statistics.median(abs(value - 0.01) for value in each) for each in (long, short))
+    assert long_error < 0.9 * short_error
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.tuples(*[st.floats(0.02, 1)] * 2), min_size=1, max_size=30), st.floats(1, 10))
+def test_the_ratio_of_long_runs_favours_neither_side_and_follows_a_slowdown(times, factor):
+    base, head = ([[seconds] for seconds in side] for side in zip(*times, strict=True))
+    ratio = paired_log_ratio(Samples([], [base, head]))
+    assert paired_log_ratio(Samples([], [head, base])) == pytest.approx(-ratio, abs=1e-6)
+    slower = [[factor * seconds] for (seconds,) in head]
+    assert paired_log_ratio(Samples([], [base, slower])) == pytest.approx(ratio + math.log(factor), abs=1e-6)
+
+
+def test_a_slowdown_of_most_long_runs_is_not_weighted_away():
+    head = [[0.03 if number % 3 == 0 else 0.036 + number * 1e-5] for number in range(30)]
+    assert math.exp(paired_log_ratio(Samples([], [[[0.03]] * 30, head]))) == pytest.approx(1.2, abs=0.01)
 
 
 @pytest.mark.parametrize("repeats", [1, 7, 100])

@@ -1,5 +1,6 @@
 """Sampling two processes that alternate in short blocks, so that drift and load hit both alike."""
 
+import itertools
 import math
 import statistics
 import time
@@ -11,6 +12,9 @@ _HALF_BLOCK_SECONDS = 0.001
 # A run this long pays nothing worth counting for the caches that the other side has emptied.
 _LONG_RUN_SECONDS = 0.05
 _LONGEST_HALF_BLOCK = 100
+# A longer run spans the scheduler's time slices. Beside a busy process, half of its few ratios can then be wild.
+_PREEMPTED_RUN_SECONDS = 0.01
+_REWEIGHTINGS = 20
 _FEWEST_TO_JUDGE_BY = 24
 _SHORTEST_TIME = 1e-9
 _COPIED_BYTES_PER_SECOND = 2e9  # into fresh pages; a guess that the first move replaces
@@ -60,8 +64,11 @@ def moving_arguments(
 
 
 def paired_log_ratio(samples: Samples) -> float:
-    """The median over adjacent blocks. On a busy machine it is several times steadier than a ratio of medians."""
-    return statistics.median(value for blocks in zip(*samples.batches, strict=True) for value in _log_ratios(*blocks))
+    """The centre of the ratios of adjacent blocks. On a busy machine it is far steadier than a ratio of medians."""
+    rounds = list(zip(*samples.batches, strict=True))
+    if min(statistics.median(samples.times(side)) for side in (0, 1)) > _PREEMPTED_RUN_SECONDS:
+        return _cauchy_location([log_ratio(*runs) for blocks in rounds for runs in itertools.product(*blocks)])
+    return statistics.median(value for blocks in rounds for value in _log_ratios(*blocks))
 
 
 def log_ratio(base: float, head: float) -> float:
@@ -90,6 +97,15 @@ def _log_ratios(base: Sequence[float], head: Sequence[float]) -> list[float]:
         log_ratio(median(base[:base_half]), median(head[:head_half])),
         log_ratio(median(base[base_half:]), median(head[head_half:])),
     ]
+
+
+def _cauchy_location(values: Sequence[float]) -> float:
+    """Starts at the median, and gives most weight to the values that agree closely: those of undisturbed runs."""
+    centre = statistics.median(values)
+    scale = sorted(abs(value - centre) for value in values)[len(values) // 4]
+    for _ in range(_REWEIGHTINGS if scale else 0):
+        centre = statistics.fmean(values, [1 / (scale**2 + (value - centre) ** 2) for value in values])
+    return centre
 
 
 def _error_of_median(values: list[float]) -> float:
