@@ -76,6 +76,9 @@ class GpuSession:
     def load_arguments(self):
         pass
 
+    def movable_bytes(self):
+        return 0
+
     def first_run(self):
         return metrics_of(first_run_time=[1e-3] if self.is_persistent else None)
 
